@@ -1,0 +1,1 @@
+"""Train BERT-family encoders in JAX."""

@@ -1,0 +1,1 @@
+"""Model formats shared with other libraries."""

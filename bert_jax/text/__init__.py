@@ -1,0 +1,1 @@
+"""The tokenizer, its importers, and learning a vocabulary."""
