@@ -1,0 +1,88 @@
+"""Judges a table's first rows: which one is the header, and what each column holds."""
+
+import re
+from collections.abc import Callable, Sequence
+from statistics import mode
+
+Cells = list[str]
+
+MAX_TITLE_ROWS = 10
+_TEXT_NAME = re.compile(
+    r"text|document|sentence|content|review|body|comment|tweet|excerpt|본문|문장|내용|리뷰|텍스트",
+    re.IGNORECASE,
+)
+_OTHER_NAME = re.compile(
+    r"(id|idx|index|label|class|category|target|score|rating|sentiment|title|question|answer"
+    r"|premise|hypothesis|text|sentence|번호|제목|라벨|레이블|점수|평점)[s_ ]?[12ab]?",
+    re.IGNORECASE,
+)
+_NUMBER = re.compile(r"[-+]?\d[\d.,:/-]*")  # Dates and lists of label numbers too.
+_WORDS = re.compile(r"[^\W\d]\S{0,30}\s+\S|[\u3040-\u9fff가-힣]{5}")
+
+
+def is_text_name(cell: str) -> bool:
+    return bool(_TEXT_NAME.fullmatch(cell))
+
+
+def count_usual_names(cells: Cells) -> int:
+    return sum(is_text_name(cell) or bool(_OTHER_NAME.fullmatch(cell)) for cell in cells)
+
+
+def values(rows: Sequence[Cells], column: int) -> Cells:
+    """The filled cells of a column."""
+    return [row[column] for row in rows if column < len(row) and row[column]]
+
+
+def usual_width(rows: Sequence[Cells]) -> int:
+    return mode(map(len, rows)) if rows else 0
+
+
+def are_numbers(cells: Cells) -> bool:
+    return _share(_NUMBER.fullmatch, cells) >= 0.8
+
+
+def are_labels(cells: Cells) -> bool:
+    """A few words, each of them repeated."""
+    kinds = set(cells)
+    return 2 <= len(kinds) <= len(cells) / 2 and all(re.fullmatch(r"[\w/-]+", k) for k in kinds)
+
+
+def are_prose(cells: Cells) -> bool:
+    lists = sum(cell.startswith(('["', "[{", "[[")) for cell in cells)
+    return _share(_WORDS.search, cells) >= 0.4 and lists < len(cells) / 2 and not are_labels(cells)
+
+
+def _share(test: Callable[[str], object], cells: Cells) -> float:
+    return sum(bool(test(cell)) for cell in cells) / max(len(cells), 1)
+
+
+def find_header(rows: Sequence[Cells]) -> int | None:
+    """The header's position among the non-empty rows; those above it are titles."""
+    top = rows[: MAX_TITLE_ROWS + 1]
+    for position, row in enumerate(top):
+        if count_usual_names(row) >= 2 and _are_names(row):
+            return position
+    # Titles fill fewer cells than data does, so the header is at or above the first full row.
+    filled = sorted(sum(map(bool, row)) for row in rows)
+    full = next(
+        (i for i, row in enumerate(top) if sum(map(bool, row)) >= filled[len(rows) // 2]), 0
+    )
+    above = reversed(range(min(full + 1, len(rows))))
+    return next((i for i in above if _heads(rows[i], rows[i + 1 :])), None)
+
+
+def _are_names(row: Cells) -> bool:
+    return all(len(cell.split()) <= 5 and not cell.endswith((".", "!")) for cell in row)
+
+
+def _heads(row: Cells, body: Sequence[Cells]) -> bool:
+    """Whether a row holds names, unlike the rows below it."""
+    if not _are_names(row) or any(_NUMBER.fullmatch(cell) or cell == "NA" for cell in row):
+        return False
+    columns = [(name, values(body, column)) for column, name in enumerate(row) if name]
+    if any(name in cells for name, cells in columns):
+        return False
+    return count_usual_names(row) > 0 or any(
+        are_numbers(cells) or (are_labels(cells) and len(cells) >= 5 * len(set(cells)))
+        for _, cells in columns
+    )

@@ -1,0 +1,69 @@
+"""A stream of documents from plain text files and from the text column of tables."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from bert_jax.data.files import expand, head, read_lines
+from bert_jax.data.layouts import LAYOUTS, find_layout, split_documents
+from bert_jax.data.tables import Table, open_table
+from bert_jax.errors import UserError
+
+__all__ = ["LAYOUTS", "Corpus", "open_corpus"]
+
+FILES_INSPECTED = 20
+LAYOUT_LINES = 10_000
+
+
+@dataclass
+class Corpus:
+    """Each file is judged by itself, so tables and any layouts can be mixed."""
+
+    files: list[Path]
+    text: str | None = None
+    layout: str | None = None
+    separator: str | None = None
+    empty_rows: int = 0  # Table rows without text, in the latest pass.
+
+    def describe(self) -> str:
+        forms = dict.fromkeys(self._open(path)[0] for path in self.files[:FILES_INSPECTED])
+        count = len(self.files)
+        return f"{count:,} file{'s' * (count != 1)}, {' and '.join(forms)}"
+
+    def documents(self) -> Iterator[str]:
+        self.empty_rows = 0
+        for path in self.files:
+            yield from self._open(path)[1]
+
+    def _open(self, path: Path) -> tuple[str, Iterator[str]]:
+        """What a file was found to be, and its documents, which are not read yet."""
+        table = open_table(path, self.separator)
+        if table is None:
+            layout = self.layout or find_layout(head(read_lines(path), LAYOUT_LINES))
+            return f"layout '{layout}'", split_documents(read_lines(path), layout)
+        if not table.sample:
+            return "an empty table", iter(())
+        column = table.column(self.text) if self.text else table.text_column()
+        return f"column '{table.columns[column]}'", self._cells(table, column)
+
+    def _cells(self, table: Table, column: int) -> Iterator[str]:
+        for _, cells in table.rows():
+            self.empty_rows += not cells[column]
+            yield from split_documents(cells[column].splitlines(), "file")
+
+
+def open_corpus(
+    source: str,
+    *,
+    text: str | None = None,
+    layout: str | None = None,
+    separator: str | None = None,
+) -> Corpus:
+    """Finds the files and checks the heads of the first few, so that mistakes show at once."""
+    if layout and layout not in LAYOUTS:
+        raise UserError(f"Unknown layout '{layout}'. Choose one of: {', '.join(LAYOUTS)}.")
+    corpus = Corpus(expand(source), text, layout, separator)
+    if next(corpus.documents(), None) is None:
+        raise UserError(f"There is no text in '{source}'. Name files that hold some.")
+    corpus.describe()  # Raises on a missing or ambiguous column.
+    return corpus
