@@ -1,0 +1,65 @@
+"""BERT's five special tokens: their names, and how they stay apart from text."""
+
+import json
+
+import tokenizers
+from tokenizers import Regex, normalizers, pre_tokenizers, processors
+
+from bert_jax.errors import UserError
+
+# Each role's spellings. Learned vocabularies take the first, and this order as ids.
+SPELLINGS = {
+    "pad": ("[PAD]", "<pad>"),
+    "unk": ("[UNK]", "<unk>"),
+    "cls": ("[CLS]", "<s>"),
+    "sep": ("[SEP]", "</s>"),
+    "mask": ("[MASK]", "<mask>"),
+}
+BERT_TOKENS = [spellings[0] for spellings in SPELLINGS.values()]
+
+
+def register(backend: tokenizers.Tokenizer) -> dict[str, str]:
+    """Finds each role's token, marks it special, and frames texts with [CLS] and [SEP]."""
+    tokens = {}
+    for role, spellings in SPELLINGS.items():
+        found = [token for token in spellings if backend.token_to_id(token) is not None]
+        if not found:
+            raise UserError(f"The vocabulary has no {spellings[0]} token, which BERT needs.")
+        tokens[role] = found[0]
+    backend.add_special_tokens(list(tokens.values()))
+    if not backend.num_special_tokens_to_add(is_pair=False):
+        cls, sep = tokens["cls"], tokens["sep"]
+        backend.post_processor = processors.TemplateProcessing(
+            single=f"{cls} $A {sep}",
+            pair=f"{cls} $A {sep} $B:1 {sep}:1",
+            special_tokens=[(token, backend.token_to_id(token)) for token in (cls, sep)],
+        )
+    return tokens
+
+
+def literal_copy(
+    backend: tokenizers.Tokenizer, placeholder: str | None = None
+) -> tokenizers.Tokenizer:
+    """A copy to which every special token's spelling is plain text, except `placeholder`."""
+    spec = json.loads(backend.to_str())
+    for token in spec["added_tokens"]:
+        if token["content"] == placeholder:
+            token.update(special=False, lstrip=False, rstrip=False)
+        elif token["special"] and spec["model"]["type"] == "Unigram":
+            # Unigram matches any piece that it holds, but no space ever reaches it.
+            token["content"] = f" {token['content']}"
+            if token["id"] < len(spec["model"]["vocab"]):
+                spec["model"]["vocab"][token["id"]][0] = token["content"]
+    copy = tokenizers.Tokenizer.from_str(json.dumps(spec))
+    copy.encode_special_tokens = True
+    if placeholder and spec["model"]["type"] != "WordPiece":
+        _start_words_only_at_spaces(copy)
+    return copy
+
+
+def _start_words_only_at_spaces(backend: tokenizers.Tokenizer) -> None:
+    """Keeps "▁" out of "[MASK]." and "[MASK]은", as it was out of the words that they hide."""
+    steps = [backend.normalizer] if backend.normalizer else []
+    steps += [normalizers.Replace(Regex(r"\s+"), " "), normalizers.Strip(left=False)]
+    backend.normalizer = normalizers.Sequence(steps)
+    backend.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first")

@@ -1,0 +1,154 @@
+"""One interface over every kind of vocabulary, run by the `tokenizers` library."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tokenizers
+from tokenizers import Encoding, models
+
+from bert_jax.text import special_tokens
+
+WORD_START = "▁"
+TOKENIZER_FILE = "tokenizer.json"
+CONFIG_FILE = "tokenizer_config.json"
+VOCAB_FILE = "vocab.txt"
+SENTENCEPIECE_FILE = "spiece.model"
+
+# Tells normalisers and word splitters apart: case, accents, jamo, width, Hanja, quotes, controls.
+_PROBE = "Ab É e\u0301 한 \u1112\u1161\u11ab ㅋㅋ Ａ１ 漢字 ``a'' 3.0,b-c\x07\u200b\td  e"
+
+
+class Tokenizer:
+    """Turns text into ids. It never pads or truncates, and text never yields a special token."""
+
+    def __init__(self, backend: tokenizers.Tokenizer, sentencepiece_model: bytes | None = None):
+        backend.no_padding()
+        backend.no_truncation()
+        backend.encode_special_tokens = True
+        self._backend = backend
+        self._sentencepiece_model = sentencepiece_model
+        self._special_tokens = special_tokens.register(backend)
+
+        self.mask_token: str = self._special_tokens["mask"]
+        ids = {role: backend.token_to_id(token) for role, token in self._special_tokens.items()}
+        self.pad_id: int = ids["pad"]
+        self.unk_id: int = ids["unk"]
+        self.cls_id: int = ids["cls"]
+        self.sep_id: int = ids["sep"]
+        self.mask_id: int = ids["mask"]
+        added = backend.get_added_tokens_decoder()
+        self.special_ids: tuple[int, ...] = tuple(sorted(i for i in added if added[i].special))
+        self.lowercase: bool = self._normalize("A") == self._normalize("a")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A pickled backend forgets `encode_special_tokens`, so unpickling runs `__init__`.
+        return Tokenizer, (self._backend, self._sentencepiece_model)
+
+    def encode(self, text: str, pair: str | None = None, *, placeholders: bool = False) -> Encoding:
+        """Encodes with [CLS] and [SEP]. With `placeholders`, the mask token is recognised."""
+        return self._encoder(placeholders).encode(text, pair)
+
+    def encode_batch(self, texts: Sequence[str], *, placeholders: bool = False) -> list[Encoding]:
+        """Encodes each text without [CLS] and [SEP]."""
+        return self._encoder(placeholders).encode_batch(list(texts), add_special_tokens=False)
+
+    def encode_ids(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        """All ids end to end, without [CLS] and [SEP], and how many belong to each text."""
+        encodings = self._text_encoder.encode_batch_fast(list(texts), add_special_tokens=False)
+        lengths = np.fromiter(map(len, encodings), np.int32, len(encodings))
+        ids = chain.from_iterable(encoding.ids for encoding in encodings)
+        return np.fromiter(ids, np.int32, int(lengths.sum())), lengths
+
+    def decode(self, ids: Iterable[int]) -> str:
+        """The normalised text. [UNK] and [MASK] show; [CLS], [SEP] and [PAD] do not."""
+        framing = (self.cls_id, self.sep_id, self.pad_id)
+        shown = [i for i in map(int, ids) if i not in framing]
+        return self._backend.decode(shown, skip_special_tokens=False)
+
+    def id_to_token(self, id: int) -> str:
+        return self._tokens[id]
+
+    @property
+    def vocab_size(self) -> int:
+        return len(self._tokens)
+
+    @cached_property
+    def word_starts(self) -> np.ndarray:
+        """For each id, whether it begins a word."""
+        model = self._backend.model
+        if isinstance(model, models.WordPiece):
+            prefix = model.continuing_subword_prefix
+            return np.array([not token.startswith(prefix) for token in self._tokens])
+        starts = np.array([token.startswith(WORD_START) for token in self._tokens])
+        starts[list(self._backend.get_added_tokens_decoder())] = True
+        starts[self.unk_id] = False  # An unknown word is "▁", then [UNK].
+        return starts
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of what determines the ids.
+
+        The JSON form of normalisers and word splitters changes between releases of `tokenizers`,
+        so they count by what they do to a probe text.
+        """
+        model = json.loads(self._backend.to_str())["model"]
+        scores = [score for _, score in model["vocab"]] if model["type"] == "Unigram" else []
+        words = self._backend.pre_tokenizer.pre_tokenize_str(self._normalize(_PROBE))
+        facts = [model["type"], self._tokens, model.get("merges"), [word for word, _ in words]]
+        # Scores are float32 at heart; their last float64 digit does not survive JSON.
+        content = json.dumps(facts).encode() + np.array(scores, "<f4").tobytes()
+        return hashlib.sha256(content).hexdigest()[:16]
+
+    def describe(self) -> str:
+        kind = type(self._backend.model).__name__
+        if sum(len(token) > 1 for token in self._tokens) == len(self.special_ids):
+            kind = "Characters"
+        return f"{kind}, {self.vocab_size:,} pieces, {'uncased' if self.lowercase else 'cased'}"
+
+    def save(self, folder: str | Path, max_length: int | None = None) -> None:
+        """Writes the files from which `transformers.AutoTokenizer` gives the same ids."""
+        config: dict[str, Any] = {
+            # BertTokenizer and AlbertTokenizer would discard most of tokenizer.json.
+            "tokenizer_class": "PreTrainedTokenizerFast",
+            "model_input_names": ["input_ids", "token_type_ids", "attention_mask"],
+            "do_lower_case": self.lowercase,
+            **{f"{role}_token": token for role, token in self._special_tokens.items()},
+        }
+        if max_length:
+            config["model_max_length"] = max_length
+        folder = Path(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        self._backend.save(str(folder / TOKENIZER_FILE), pretty=False)
+        (folder / CONFIG_FILE).write_bytes(f"{json.dumps(config, indent=2)}\n".encode())
+        (folder / VOCAB_FILE).write_bytes("".join(f"{token}\n" for token in self._tokens).encode())
+        if self._sentencepiece_model:
+            (folder / SENTENCEPIECE_FILE).write_bytes(self._sentencepiece_model)
+
+    @cached_property
+    def _tokens(self) -> list[str]:
+        tokens = {i: token for token, i in self._backend.get_vocab().items()}
+        # A line repeated in vocab.txt leaves its first id without a token.
+        return [tokens.get(i, f"[repeated{i}]") for i in range(max(tokens) + 1)]
+
+    def _normalize(self, text: str) -> str:
+        normalizer = self._backend.normalizer
+        return normalizer.normalize_str(text) if normalizer else text
+
+    def _encoder(self, placeholders: bool) -> tokenizers.Tokenizer:
+        return self._placeholder_encoder if placeholders else self._text_encoder
+
+    @cached_property
+    def _text_encoder(self) -> tokenizers.Tokenizer:
+        if isinstance(self._backend.model, models.Unigram):
+            return special_tokens.literal_copy(self._backend)
+        return self._backend  # Other models cannot assemble a special token from its characters.
+
+    @cached_property
+    def _placeholder_encoder(self) -> tokenizers.Tokenizer:
+        return special_tokens.literal_copy(self._backend, placeholder=self.mask_token)
