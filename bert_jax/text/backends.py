@@ -29,10 +29,10 @@ def from_sentencepiece(
     backend = tokenizers.Tokenizer(_subword_model(proto, tokens))
 
     steps = list(first_steps)
-    if "nfkc" in proto.normalizer_spec.name:
-        steps.append(normalizers.NFC())  # `Precompiled` alone leaves jamo uncomposed.
     if rules := proto.normalizer_spec.precompiled_charsmap:
         steps.append(normalizers.Precompiled(rules))
+    if "nfkc" in proto.normalizer_spec.name:
+        steps.append(normalizers.NFC())  # `Precompiled` alone leaves jamo uncomposed.
     backend.normalizer = normalizers.Sequence(steps)
     # Splitting first keeps the space before a word out of its offsets.
     backend.pre_tokenizer = pre_tokenizers.Sequence(
@@ -48,6 +48,20 @@ def from_sentencepiece(
     if isinstance(backend.model, models.BPE):  # No merge leads to these.
         backend.add_tokens([p.piece for p in pieces if p.type == p.USER_DEFINED])
     return backend
+
+
+def from_albert(
+    model: bytes, first_steps: Sequence[Normalizer], keep_accents: bool
+) -> tokenizers.Tokenizer:
+    """Adds ALBERT's own rules to its SentencePiece model, as transformers does."""
+    proto = parse_sentencepiece(model)
+    for piece in proto.pieces:
+        if piece.piece.endswith(",") and piece.piece[-2:-1].isdigit():
+            piece.score -= 100  # Splits "2010," into a number and a comma.
+    steps: list[Normalizer] = [normalizers.Replace(quotes, '"') for quotes in ("``", "''")]
+    if not keep_accents:
+        steps += [normalizers.NFKD(), normalizers.StripAccents()]
+    return from_sentencepiece(proto.SerializeToString(), [*steps, *first_steps])
 
 
 def parse_sentencepiece(model: bytes) -> Any:

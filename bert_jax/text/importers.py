@@ -143,14 +143,11 @@ def _from_sentencepiece(
     if lowercase is None:
         pieces = backends.parse_sentencepiece(model).pieces
         lowercase = _infer_lowercase(file, [piece.piece for piece in pieces])
-    steps: list[normalizers.Normalizer] = []
+    steps = [normalizers.Lowercase()] if lowercase else []
     if not tokens and _read_json(file.with_name("config.json")).get("model_type") == "albert":
-        steps += [normalizers.Replace(quotes, '"') for quotes in ("``", "''")]
-        if not config.get("keep_accents"):
-            steps += [normalizers.NFKD(), normalizers.StripAccents()]
-    if lowercase:
-        steps.append(normalizers.Lowercase())
-    backend = backends.from_sentencepiece(model, steps, tokens)
+        backend = backends.from_albert(model, steps, config.get("keep_accents", False))
+    else:
+        backend = backends.from_sentencepiece(model, steps, tokens)
     _add_extra_tokens(backend, file.parent, config)
     return Tokenizer(backend, model)
 

@@ -36,14 +36,15 @@ class Tokenizer:
         self._special_tokens = special_tokens.register(backend)
 
         self.mask_token: str = self._special_tokens["mask"]
-        ids = {role: backend.token_to_id(token) for role, token in self._special_tokens.items()}
+        added = backend.get_added_tokens_decoder()
+        special = {token.content: i for i, token in added.items() if token.special}
+        ids = {role: special[token] for role, token in self._special_tokens.items()}
         self.pad_id: int = ids["pad"]
         self.unk_id: int = ids["unk"]
         self.cls_id: int = ids["cls"]
         self.sep_id: int = ids["sep"]
         self.mask_id: int = ids["mask"]
-        added = backend.get_added_tokens_decoder()
-        self.special_ids: tuple[int, ...] = tuple(sorted(i for i in added if added[i].special))
+        self.special_ids: tuple[int, ...] = tuple(sorted(special.values()))
         self.lowercase: bool = self._normalize("A") == self._normalize("a")
 
     def __reduce__(self) -> tuple[Any, ...]:
