@@ -16,7 +16,7 @@ _OTHER_NAME = re.compile(
     r"|premise|hypothesis|text|sentence|번호|제목|라벨|레이블|점수|평점)[s_ ]?[12ab]?",
     re.IGNORECASE,
 )
-_NUMBER = re.compile(r"[-+]?\d[\d.,:/-]*")  # Dates and lists of label numbers too.
+_NUMBER = re.compile(r"[-+]?\d([\d.,:/-]*\d)?")  # Dates and lists of label numbers too.
 _WORDS = re.compile(r"[^\W\d]\S{0,30}\s+\S|[\u3040-\u9fff가-힣]{5}")
 
 
@@ -82,7 +82,9 @@ def _heads(row: Cells, body: Sequence[Cells]) -> bool:
     columns = [(name, values(body, column)) for column, name in enumerate(row) if name]
     if any(name in cells for name, cells in columns):
         return False
-    return count_usual_names(row) > 0 or any(
+    if count_usual_names(row):
+        return True
+    return len(row) >= usual_width(body) and any(
         are_numbers(cells) or (are_labels(cells) and len(cells) >= 5 * len(set(cells)))
         for _, cells in columns
     )

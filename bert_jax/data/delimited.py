@@ -36,6 +36,9 @@ def split_rows(lines: Iterable[str], separator: str, width: int | None = None) -
             else:
                 put_back += reversed(taken[1:])
                 del taken[1:]
+                if not quoted:  # Perhaps only because spaces follow a closing quote.
+                    tight = re.sub(rf'" +(?={re.escape(separator)}|$)', '"', line)
+                    cells = _parse_quoted([tight], iter(()), separator) or cells
         cells = [cell.strip() for cell in cells]
         if any(cells):
             yield number, cells
@@ -59,10 +62,10 @@ def _parse_quoted(taken: list[str], following: Iterator[str], separator: str) ->
 
 def _swallows_cells(quoted: Cells, lines: list[str], separator: str, width: int | None) -> bool:
     """Whether two stray quotes have paired up across cells or rows."""
-    widths = {line.count(separator) + 1 for line in lines}
-    if widths == {width} and len(quoted) != width:
-        return True
-    return len(lines) > 1 and separator in _NOT_IN_PROSE and widths == {len(quoted)} != {1}
+    widths = {line.count(separator) + 1 for line in (lines[0], lines[-1])}
+    if len(lines) == 1:
+        return widths == {width} and len(quoted) != width
+    return separator in _NOT_IN_PROSE and widths == {len(quoted)} != {1}
 
 
 def find_separator(lines: list[str]) -> str | None:
@@ -94,14 +97,16 @@ def _has_usual_header(rows: list[Cells], separator: str, lines: list[str]) -> bo
 
 
 def _has_regular_columns(rows: list[Cells], separator: str, lines: list[str]) -> bool:
-    rows = rows[columns.find_header(rows) or 0 :] if len(rows) > 2 else rows
+    if (header := columns.find_header(rows)) is not None and len(rows) > header + 2:
+        rows = rows[header + 1 :]
     split = [row for row in rows if sum(map(bool, row)) > 1]
     if separator in _NOT_IN_PROSE:
         return len(split) >= len(rows) / 2
     if len(split) < max(2, 0.8 * len(rows)):
         return False
     # Ids or labels at an edge mark a table even when unquoted separators make it ragged.
-    first, last = [row[0] for row in split], [row[-1] for row in split]
+    first = [row[0] for row in split]
+    last = [next(filter(None, reversed(row))) for row in split]
     if columns.are_numbers(first) or columns.are_numbers(last) or columns.are_labels(last):
         return True
     width = columns.usual_width(split)

@@ -130,7 +130,8 @@ def _encoding(data: bytes) -> str:
 
     if len(data) == BLOCK_BYTES and (whole := _UP_TO_LAST_BLANK.match(data)):
         data = data[: whole.end() // 2 * 2]  # Half a character would rule out the right encoding.
-    match = from_bytes(data, cp_isolation=ENCODINGS).best()
+    # The default threshold takes informal Korean for noise.
+    match = from_bytes(data, cp_isolation=ENCODINGS, threshold=0.5).best()
     return match.encoding if match else "utf_8"  # Which then fails, at the line to blame.
 
 

@@ -3,20 +3,25 @@
 import json
 import re
 from collections.abc import Iterator
+from functools import cache
+from itertools import islice
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import ParseError
 from zipfile import BadZipFile
 
+from bert_jax.console import say
 from bert_jax.data.delimited import Row
 from bert_jax.data.files import MAX_LINE_LENGTH, read_blocks
 from bert_jax.errors import UserError
 
 Record = tuple[int, dict[str, str]]  # With its line or row number.
 
-JSON_START = re.compile(r'\s*(\[\s*)?(\{\s*"|\[\s*("[^"]*"\s*[,\]]|\]\s*$))')
+# After a comment or a Markdown fence too: that is an error to report, and no sign of prose.
+JSON_START = re.compile(r'(?:(?://|```).*\n)*\s*(\[\s*)?(\{\s*"|\[\s*("[^"]*"\s*[,\]]|\]\s*$))')
 _BETWEEN_OBJECTS = re.compile(r"[\s,\[\]]*")
 _DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str, strict=False)
+_say_once = cache(say)
 
 
 def json_records(path: Path) -> Iterator[Record]:
@@ -71,22 +76,28 @@ def parquet_records(path: Path) -> Iterator[Record]:
 
 
 def xlsx_rows(path: Path) -> Iterator[Row]:
-    """The non-empty rows of the longest visible sheet: the others tend to be notes."""
+    """The non-empty rows of the first long sheet, or the longest: short ones tend to be notes."""
     import openpyxl
 
     try:
         with path.open("rb") as stream:  # Given a path, openpyxl insists on the extension.
             book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
             sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-            sheet = max(sheets, key=lambda sheet: sheet.max_row or 0)
-            sheet.reset_dimensions()  # Some writers state too few rows.
-            for number, row in enumerate(sheet.values, 1):
-                if any(cells := [_as_text(value) for value in row]):
-                    yield number, cells
+            sheet = max(sheets, key=lambda sheet: len(list(islice(_sheet_rows(sheet), 100))))
+            if len(sheets) > 1:
+                _say_once(f"{path}: reading only the sheet '{sheet.title}'.")
+            yield from _sheet_rows(sheet)
     except (BadZipFile, KeyError, OSError, ParseError, ValueError):
         raise UserError(
             f"{path}: a zip archive, but not a whole xlsx workbook. Unpack it, or save it as CSV."
         ) from None
+
+
+def _sheet_rows(sheet: Any) -> Iterator[Row]:
+    sheet.reset_dimensions()  # Some writers state too few rows.
+    for number, row in enumerate(sheet.values, 1):
+        if any(cells := [_as_text(value) for value in row]):
+            yield number, cells
 
 
 def _flatten(record: dict[str, Any], prefix: str = "") -> dict[str, str]:
