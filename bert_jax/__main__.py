@@ -1,0 +1,24 @@
+"""`bert-jax VERB ...` runs `python -m bert_jax.VERB ...`."""
+
+import argparse
+import importlib
+import sys
+
+from bert_jax import cli
+
+VERBS = ("train", "vocab", "prepare", "evaluate")
+
+
+def main() -> None:
+    # A verb imports the heavy libraries only after parsing, so that help is instant.
+    modules = {verb: importlib.import_module(f"bert_jax.{verb}") for verb in VERBS}
+    arguments = argparse.ArgumentParser("bert-jax", description="Train and use BERT encoders.")
+    verbs = arguments.add_subparsers(dest="verb", required=True, metavar="VERB")
+    for verb, module in modules.items():
+        verbs.add_parser(verb, help=module.__doc__, add_help=False)
+    verb = arguments.parse_args(sys.argv[1:2]).verb
+    cli.run(lambda: modules[verb].main(sys.argv[2:]))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,63 @@
+"""Settling the architecture from a size, `model.*`, `model_config` and `init_from`."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+from bert_jax.bundle import Bundle, load_bundle
+from bert_jax.config import Settings
+from bert_jax.errors import UserError
+from bert_jax.model.config import ModelConfig, model_keys
+from bert_jax.storage import read_json
+from bert_jax.text.tokenizer import Tokenizer
+
+_TUNABLE = ("hidden_dropout_prob", "attention_probs_dropout_prob", "initializer_range")
+
+
+class Architecture:
+    """What the settings say of the model, checked before the tokenizer is known."""
+
+    def __init__(self, settings: Settings, pretrained: Bundle | None) -> None:
+        self._keys = dict(settings.model)
+        if settings.model_config:
+            self._inherit(model_keys(read_json(Path(settings.model_config))), "model_config")
+        if pretrained:
+            self._inherit(dataclasses.asdict(pretrained.config), "init_from")
+        self.draft = self._config(settings.data.max_length or 0, 1)
+
+    def config(self, tokenizer: Tokenizer, max_length: int) -> ModelConfig:
+        config = self._config(max_length, tokenizer.vocab_size)
+        if config.vocab_size < tokenizer.vocab_size:
+            raise UserError(
+                f"model.vocab_size is {config.vocab_size:,}, but the tokenizer has "
+                f"{tokenizer.vocab_size:,} pieces. Unset it, or set vocab.size to learn fewer."
+            )
+        return config
+
+    def _config(self, max_length: int, vocab_size: int) -> ModelConfig:
+        derived = ModelConfig(vocab_size, max_position_embeddings=max(512, max_length))
+        config = dataclasses.replace(derived, **self._keys)
+        if max_length > config.max_position_embeddings:
+            raise UserError(
+                f"Examples are up to {max_length} tokens long, but the model has only "
+                f"{config.max_position_embeddings} positions. Lower data.max_length."
+            )
+        return config
+
+    def _inherit(self, keys: dict[str, Any], origin: str) -> None:
+        conflicts = [
+            f"model.{key} is {value}, not {keys[key]}"
+            for key, value in self._keys.items()
+            if key not in _TUNABLE and keys.get(key, value) != value
+        ]
+        if conflicts:
+            raise UserError(
+                f"The architecture conflicts with {origin}: {'; '.join(conflicts)}. "
+                "Leave out the size and those keys."
+            )
+        self._keys = keys | self._keys
+
+
+def starting_point(settings: Settings) -> tuple[Architecture, Bundle | None]:
+    pretrained = load_bundle(settings.init_from) if settings.init_from else None
+    return Architecture(settings, pretrained), pretrained

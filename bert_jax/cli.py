@@ -1,0 +1,91 @@
+"""What the commands share: their arguments, and how they end."""
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, get_args
+
+from bert_jax.config import DataSettings, PrecisionName, Settings, convert, key_types
+from bert_jax.console import say
+from bert_jax.errors import Interrupted, UserError
+from bert_jax.storage import to_json
+
+Arguments = Sequence[str] | None
+MODEL_HELP = "a workdir or a model folder"
+_DATA_FLAGS = {
+    "text": "the column of text, by name or by number from 0",
+    "separator": "between a table's cells: a character, 'tab', or 'none' for plain text",
+    "layout": "what separates documents in plain text: line, blank, heading or file",
+    "limit": "use a seeded random sample of this many documents or rows",
+}
+
+
+def parser(verb: str, description: str | None) -> argparse.ArgumentParser:
+    return argparse.ArgumentParser(f"bert-jax {verb}", description=description, allow_abbrev=False)
+
+
+def add_data_flags(arguments: argparse.ArgumentParser, *names: str) -> None:
+    for name in names or _DATA_FLAGS:
+        arguments.add_argument(f"--{name}", help=_DATA_FLAGS[name])
+
+
+def add_precision_flag(arguments: argparse.ArgumentParser) -> None:
+    arguments.add_argument(
+        "--precision",
+        choices=get_args(PrecisionName),
+        default="auto",
+        help="auto uses bfloat16 where the hardware has it",
+    )
+
+
+def data_settings(options: argparse.Namespace) -> DataSettings:
+    types, given = key_types(DataSettings), vars(options)
+    names = given.keys() & _DATA_FLAGS.keys()
+    return DataSettings(**{name: convert(f"--{name}", given[name], types[name]) for name in names})
+
+
+def parse_with_config(
+    arguments: argparse.ArgumentParser, argv: Arguments
+) -> tuple[argparse.Namespace, Settings]:
+    arguments.add_argument(
+        "--config",
+        required=True,
+        help="a preset such as pretrain:tiny, an ml_collections file, or a run's config.json",
+    )
+    arguments.epilog = (
+        "Set any key with --config.KEY=VALUE, as in --config.data.train=corpus.txt or "
+        "--config.train.steps=1000. docs/config.md lists the keys."
+    )
+    options, rest = arguments.parse_known_args(argv)
+    overrides = {}
+    while rest:
+        flag, equals, value = rest.pop(0).partition("=")
+        if not flag.startswith("--config."):
+            arguments.error(f"unrecognized argument: {flag}")
+        if not equals:
+            value = rest.pop(0) if rest and not rest[0].startswith("--") else "true"
+        overrides[flag.removeprefix("--config.")] = value
+
+    from bert_jax.presets import load_settings
+
+    return options, load_settings(options.config, overrides)
+
+
+def show(result: Any) -> None:
+    print(to_json(result, indent=2))
+
+
+def run(main: Callable[[], None]) -> None:
+    """A user's mistake becomes a short message and a non-zero exit."""
+    try:
+        main()
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(128 + signal.SIGPIPE)
+    except (UserError, OSError) as error:
+        sys.exit(f"Error: {error}")
+    except KeyboardInterrupt as stop:
+        say(str(stop) or "Stopped.")
+        sys.exit(128 + (stop.signal_number if isinstance(stop, Interrupted) else signal.SIGINT))

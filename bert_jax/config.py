@@ -1,0 +1,166 @@
+"""A run's settings as small typed values. docs/config.md explains each key.
+
+`None` leaves a choice to the task, which knows the model and the data.
+"""
+
+import dataclasses
+import difflib
+import math
+import typing
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal, NamedTuple
+
+from bert_jax.errors import UserError
+
+
+class Range(NamedTuple):
+    low: float
+    high: float = math.inf
+
+
+Count = Annotated[int, Range(1)]
+Amount = Annotated[float, Range(0)]
+Share = Annotated[float, Range(0, 0.999)]
+VocabKind = Literal["bpe", "unigram", "wordpiece", "char"]
+PrecisionName = Literal["auto", "bfloat16", "float32"]
+AttentionName = Literal["auto", "plain", "cudnn"]
+
+
+@dataclass(frozen=True)
+class VocabSettings:
+    size: Count = 32_000
+    kind: VocabKind = "bpe"
+
+
+@dataclass(frozen=True)
+class DataSettings:
+    train: str | None = None
+    eval: str | None = None
+    test: str | None = None
+    text: str | None = None
+    separator: str | None = None
+    lowercase: bool | None = None
+    max_length: Annotated[int, Range(8, 32_768)] | None = None
+    limit: Count | None = None
+    layout: Literal["line", "blank", "heading", "file"] | None = None
+    mask_rate: Annotated[float, Range(0.001, 0.999)] = 0.15
+    whole_word: bool = False
+    sentence_task: Literal["nsp", "sop", "none"] | None = None
+
+
+@dataclass(frozen=True)
+class TrainSettings:
+    batch_size: Count | None = None
+    steps: Count | None = None
+    epochs: Annotated[float, Range(0.001)] | None = None
+    optimizer: str = "adamw"
+    learning_rate: Amount | None = None
+    warmup: Amount = 0.1
+    weight_decay: Amount = 0.01
+    clip_norm: Amount = 1.0
+    start: Literal["position_aware", "random"] = "position_aware"
+    seed: Annotated[int, Range(0, 2**31 - 1)] = 0
+    precision: PrecisionName = "auto"
+    attention: AttentionName = "auto"
+    accumulation: Count | None = None
+    log_every: Count = 50
+    eval_every: Count | None = None
+    checkpoint_every: Count = 1000
+    keep_checkpoints: Count = 2
+
+
+@dataclass(frozen=True)
+class MeshSettings:
+    fsdp: Count = 1
+
+
+@dataclass(frozen=True)
+class Settings:
+    task: str = "pretrain"
+    init_from: str | None = None
+    tokenizer: str | None = None
+    model_config: str | None = None
+    model: dict[str, Any] = field(default_factory=dict)  # only the keys that were set
+    vocab: VocabSettings = VocabSettings()
+    data: DataSettings = DataSettings()
+    train: TrainSettings = TrainSettings()
+    mesh: MeshSettings = MeshSettings()
+
+    def updated(self, values: Mapping[str, Any]) -> "Settings":
+        """A copy with the given dotted keys replaced."""
+        settings = self
+        for key, value in values.items():
+            section, _, name = key.rpartition(".")
+            if section == "model":
+                name, value = section, settings.model | {name: value}
+            elif section:
+                part = getattr(settings, section)
+                name, value = section, dataclasses.replace(part, **{name: value})
+            settings = dataclasses.replace(settings, **{name: value})
+        return settings
+
+    def flat(self) -> dict[str, Any]:
+        return flatten(dataclasses.asdict(self))
+
+    def with_defaults(self, defaults: Mapping[str, Any]) -> "Settings":
+        """Fills the keys that were left open."""
+        known = self.flat()
+        return self.updated({key: defaults[key] for key in defaults if known.get(key) is None})
+
+
+def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for name, value in nested.items():
+        key = prefix + name
+        flat |= flatten(value, key + ".") if isinstance(value, Mapping) else {key: value}
+    return flat
+
+
+def key_types(section: type, prefix: str = "") -> dict[str, Any]:
+    """The annotation of each dotted key of a dataclass."""
+    types: dict[str, Any] = {}
+    for name, kind in typing.get_type_hints(section, include_extras=True).items():
+        if isinstance(kind, type) and dataclasses.is_dataclass(kind):
+            types |= key_types(kind, f"{prefix}{name}.")
+        elif typing.get_origin(kind) is not dict:
+            types[prefix + name] = kind
+    return types
+
+
+def convert(key: str, value: Any, kind: Any) -> Any:
+    """A value from Python, JSON or the command line as the type that its key declares."""
+    arguments = typing.get_args(kind)
+    if type(None) in arguments:
+        return None if value in (None, "None") else convert(key, value, arguments[0])
+    if typing.get_origin(kind) is Literal:
+        return _choose(key, value, {choice: choice for choice in arguments})
+    if kind is bool:
+        return _choose(key, value, {"true": True, "false": False, "1": True, "0": False})
+    if kind is str:
+        return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+    kind, (low, high) = arguments
+    try:
+        number = float(value)
+    except (TypeError, ValueError):
+        number = math.nan
+    if not (math.isfinite(number) and low <= number <= high and kind(number) == number):
+        noun = "a whole number" if kind is int else "a number"
+        bounds = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
+        raise UserError(f"{key} is {value!r}. It must be {noun} {bounds}.")
+    return kind(number)
+
+
+def unknown(noun: str, name: str, known: Iterable[str]) -> UserError:
+    """The error for a mistyped name, with the nearest known one."""
+    known = list(known)
+    near = [key for key in known if key.endswith("." + name.rpartition(".")[2])]
+    near += difflib.get_close_matches(name, known, n=1)
+    hint = f"Did you mean {near[0]}?" if near else f"Choose from: {', '.join(known)}."
+    return UserError(f"Unknown {noun} '{name}'. {hint}")
+
+
+def _choose(key: str, value: Any, choices: dict[str, Any]) -> Any:
+    if str(value).lower() not in choices:
+        raise UserError(f"{key} is {value!r}. Choose from: {', '.join(choices)}.")
+    return choices[str(value).lower()]

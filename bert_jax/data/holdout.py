@@ -1,0 +1,79 @@
+"""Splitting a corpus by document, in one pass that also finds any unreadable line."""
+
+from collections.abc import Iterable, Iterator
+
+from bert_jax.console import say
+from bert_jax.data.corpus import Corpus
+from bert_jax.data.sampling import Sample, rank, sample, vocabulary_sample
+from bert_jax.errors import UserError
+from bert_jax.text.tokenizer import Tokenizer
+
+HELD_OUT_SHARE = 0.05
+HELD_OUT_TOKENS = 1_000_000
+CHUNK_CHARACTERS = 2_000_000
+_CHARACTERS_PER_TOKEN = 6  # generous, so that the candidates can reach HELD_OUT_TOKENS
+
+
+class SplitCorpus:
+    def __init__(self, corpus: Corpus, limit: int | None, seed: int, hold_out: bool) -> None:
+        self._corpus = corpus
+        self._limited = limited(corpus, limit, seed) if limit else None
+        candidates = Sample(HELD_OUT_TOKENS * _CHARACTERS_PER_TOKEN)
+        characters = 0
+
+        def surveyed() -> Iterator[str]:
+            nonlocal characters
+            for document in self._documents():
+                characters += len(document)
+                candidates.offer(rank(document, f"held out {seed}"), document)
+                yield document
+
+        vocabulary = vocabulary_sample(surveyed(), seed)
+        ranked = list(dict.fromkeys(candidates.documents())) if hold_out else []
+        self._held_out = _within(ranked, map(len, ranked), HELD_OUT_SHARE * characters)
+        held = set(self._held_out)
+        self.vocabulary_sample = [document for document in vocabulary if document not in held]
+        if not self.vocabulary_sample:
+            raise UserError(
+                f"The corpus ({corpus.describe()}) is one document, so none can be held out. "
+                "Give data.eval, or set data.layout=line."
+            )
+
+    def split(self, tokenizer: Tokenizer) -> tuple[Iterator[str], list[str]]:
+        """The training documents, read lazily, and the held-out ones."""
+        lengths = (n for part in chunked(self._held_out) for n in tokenizer.encode_ids(part)[1])
+        held_out = _within(self._held_out, lengths, HELD_OUT_TOKENS)
+        if held_out:
+            say(f"No data.eval: holding out {len(held_out):,} documents of data.train.")
+        held = set(held_out)
+        return (document for document in self._documents() if document not in held), held_out
+
+    def _documents(self) -> Iterable[str]:
+        return self._limited or self._corpus.documents()
+
+
+def limited(corpus: Corpus, limit: int, seed: int) -> list[str]:
+    return sample(corpus.documents(), f"limit {seed}", count=limit)
+
+
+def chunked(documents: Iterable[str]) -> Iterator[list[str]]:
+    """Chunks of a fixed size, whatever the number of cores."""
+    chunk: list[str] = []
+    size = 0
+    for document in documents:
+        chunk.append(document)
+        size += len(document)
+        if size >= CHUNK_CHARACTERS:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
+        yield chunk
+
+
+def _within(documents: list[str], sizes: Iterable[int], budget: float) -> list[str]:
+    """The first documents that fit the budget, and at least one."""
+    for count, size in enumerate(sizes):
+        budget -= size
+        if budget < 0:
+            return documents[: max(1, count)]
+    return documents

@@ -1,0 +1,78 @@
+"""The one packer: token spans become examples, and examples share rows."""
+
+import heapq
+
+import numpy as np
+
+from bert_jax.batch import Batch, Examples
+from bert_jax.text.tokenizer import Tokenizer
+
+
+def frame(ids: np.ndarray, first: np.ndarray, second: np.ndarray, tokenizer: Tokenizer) -> Examples:
+    """`[CLS] first [SEP] second [SEP]` for [examples, 2] arrays of (start, stop) in `ids`.
+
+    A second span that starts at -1 is absent, along with its [SEP].
+    """
+    source = np.append(ids, [tokenizer.cls_id, tokenizer.sep_id]).astype(np.int32)
+    cls, sep = (np.full(len(first), len(ids) + offset) for offset in (0, 1))
+    one, paired = np.ones(len(first), int), second[:, 0] >= 0
+    starts = np.stack([cls, first[:, 0], sep, second[:, 0], sep], axis=1)
+    sizes = np.stack([one, np.diff(first)[:, 0], one, np.diff(second)[:, 0], paired], axis=1)
+    tokens = source[ranges(starts.ravel(), sizes.ravel())]
+    return Examples(tokens, sizes.sum(1), sizes[:, :3].sum(1), {}, {})
+
+
+def assign_rows(lengths: np.ndarray, row_length: int) -> np.ndarray:
+    """The row of each example: longest first, each into the emptiest row.
+
+    That fills rows and gives each about as many examples, so that few slots a row suffice.
+    """
+    loads = [(0, row) for row in range(-(-int(lengths.sum()) // row_length))]
+    order = np.argsort(-lengths, kind="stable")
+    assigned = []
+    for length in lengths[order].tolist():
+        load, row = loads[0]
+        if load + length <= row_length:
+            heapq.heapreplace(loads, (load + length, row))
+        else:
+            row = len(loads)
+            heapq.heappush(loads, (length, row))
+        assigned.append(row)
+    rows = np.empty(len(lengths), int)
+    rows[order] = assigned
+    return rows
+
+
+def pack(examples: Examples, row_length: int, rows: np.ndarray | None = None) -> Batch:
+    """Lays each example into its row, which `assign_rows` chooses unless given."""
+    lengths = examples.lengths
+    rows = assign_rows(lengths, row_length) if rows is None else rows
+    _, rows, counts = np.unique(rows, return_inverse=True, return_counts=True)
+    slots = np.empty_like(rows)
+    slots[np.argsort(rows, kind="stable")] = ranges(np.zeros_like(counts), counts)
+
+    def by_example(values: np.ndarray) -> np.ndarray:
+        laid = np.zeros((len(counts), counts.max(initial=1), *values.shape[1:]), values.dtype)
+        laid[rows, slots] = values
+        return laid
+
+    row_lengths = by_example(lengths.astype(np.int32))
+    places = ranges(rows * row_length + row_lengths.cumsum(1)[rows, slots] - lengths, lengths)
+
+    def by_token(values: np.ndarray) -> np.ndarray:
+        laid = np.zeros((len(counts) * row_length, *values.shape[1:]), values.dtype)
+        laid[places] = values
+        return laid.reshape(len(counts), row_length, *values.shape[1:])
+
+    return Batch(
+        by_token(examples.ids),
+        row_lengths,
+        by_example(examples.first_lengths.astype(np.int32)),
+        {name: by_token(values) for name, values in examples.token_labels.items()},
+        {name: by_example(values) for name, values in examples.example_labels.items()},
+    )
+
+
+def ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """`arange(start, start + size)` for each pair, laid end to end."""
+    return np.repeat(starts - (sizes.cumsum() - sizes), sizes) + np.arange(sizes.sum())

@@ -1,0 +1,145 @@
+"""Packed rows as sharded TFRecords beside a manifest. docs/pretraining.md gives the format."""
+
+from collections.abc import Iterable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bert_jax.batch import Batch
+from bert_jax.data.shards import Audit, Chunk, Dataset, Shards
+from bert_jax.data.tensorflow import tensorflow
+from bert_jax.errors import UserError
+from bert_jax.storage import read_json, require_version, whole_folder, write_json
+from bert_jax.text.importers import load_tokenizer
+from bert_jax.text.tokenizer import Tokenizer
+
+FORMAT_VERSION = 1
+_MANIFEST = "manifest.json"
+
+
+def is_records(source: str | Path) -> bool:
+    return (Path(source) / _MANIFEST).is_file() and (Path(source) / "tokenizer").is_dir()
+
+
+def write_records(
+    folder: Path,
+    splits: Mapping[str, Iterable[Chunk]],
+    tokenizer: Tokenizer,
+    details: dict[str, Any],
+) -> None:
+    with whole_folder(folder) as draft:
+        tokenizer.save(draft / "tokenizer")
+        manifest = {
+            "format_version": FORMAT_VERSION,
+            "vocabulary_hash": tokenizer.fingerprint,
+            "details": details,
+            "splits": {name: _write_split(draft, name, splits[name], tokenizer) for name in splits},
+        }
+        write_json(draft / _MANIFEST, manifest)
+
+
+def open_records(folder: Path) -> Dataset:
+    manifest = read_json(folder / _MANIFEST)
+    require_version(manifest["format_version"], FORMAT_VERSION, folder)
+    tokenizer = load_tokenizer(folder / "tokenizer")
+    if tokenizer.fingerprint != manifest["vocabulary_hash"]:
+        raise _damaged(folder / "tokenizer", "is not the tokenizer that made the records")
+    splits = {name: _open_split(folder, name, split) for name, split in manifest["splits"].items()}
+    return Dataset(tokenizer, manifest["details"], splits)
+
+
+def _write_split(
+    folder: Path, name: str, chunks: Iterable[Chunk], tokenizer: Tokenizer
+) -> dict[str, Any]:
+    audit = Audit(tokenizer)
+    split: dict[str, Any] = {"row_length": 0, "features": {}, "shards": []}
+    for chunk in chunks:
+        audit.add(chunk)
+        rows = chunk.rows
+        if not rows.rows:
+            continue
+        narrow = rows.ids.astype(np.uint16 if tokenizer.vocab_size <= 2**16 else np.int32)
+        arrays = _features(rows._replace(ids=narrow))
+        path = folder / f"{name}-{len(split['shards']):05d}.tfrecord"
+        _write_shard(path, arrays)
+        split["row_length"] = rows.ids.shape[1]
+        split["features"] = {
+            key: {"dtype": array.dtype.str, "shape": array.shape[2:]}
+            for key, array in arrays.items()
+        }
+        size, slots = path.stat().st_size, rows.lengths.shape[1]
+        split["shards"].append(
+            {"file": path.name, "bytes": size, "rows": rows.rows, "slots": slots}
+        )
+    np.save(folder / f"{name}-token-counts.npy", audit.token_counts)
+    return {"audit": audit.summary()} | split
+
+
+def _features(rows: Batch) -> dict[str, np.ndarray]:
+    return (
+        {"ids": rows.ids, "lengths": rows.lengths, "first_lengths": rows.first_lengths}
+        | {f"token/{name}": array for name, array in rows.token_labels.items()}
+        | {f"example/{name}": array for name, array in rows.example_labels.items()}
+    )
+
+
+def _write_shard(path: Path, arrays: dict[str, np.ndarray]) -> None:
+    tf = tensorflow()
+    record = tf.train.Example()
+    values = [record.features.feature[name].bytes_list.value for name in arrays]
+    try:
+        with tf.io.TFRecordWriter(str(path)) as writer:
+            for row in zip(*arrays.values(), strict=True):
+                for value, array in zip(values, row, strict=True):
+                    value[:] = [array.tobytes()]
+                writer.write(record.SerializeToString(deterministic=True))
+    except tf.errors.OpError as error:
+        raise OSError(error.message) from None
+
+
+def _open_split(folder: Path, name: str, split: dict[str, Any]) -> Shards:
+    shards = split["shards"]
+    for shard in shards:
+        path = folder / shard["file"]
+        if not path.is_file() or path.stat().st_size != shard["bytes"]:
+            raise _damaged(path, "is missing or cut off")
+    return Shards(
+        [shard["rows"] for shard in shards],
+        split["row_length"],
+        max((shard["slots"] for shard in shards), default=0),
+        split["audit"],
+        np.load(folder / f"{name}-token-counts.npy"),
+        partial(_read_shard, folder, split),
+    )
+
+
+def _read_shard(folder: Path, split: dict[str, Any], number: int) -> Batch:
+    tf = tensorflow()
+    shard, features = split["shards"][number], split["features"]
+    path = folder / shard["file"]
+    try:
+        records = tf.data.TFRecordDataset(str(path)).batch(shard["rows"]).get_single_element()
+        spec = dict.fromkeys(features, tf.io.FixedLenFeature([], tf.string))
+        parsed = tf.io.parse_example(records, spec)
+    except tf.errors.OpError:
+        raise _damaged(path, "is damaged") from None
+
+    arrays = {
+        name: tf.io.decode_raw(parsed[name], tf.uint8)
+        .numpy()
+        .view(feature["dtype"])
+        .reshape(shard["rows"], -1, *feature["shape"])
+        for name, feature in features.items()
+    }
+
+    def labels(prefix: str) -> dict[str, np.ndarray]:
+        return {key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)}
+
+    ids, lengths = arrays["ids"].astype(np.int32), arrays["lengths"]
+    return Batch(ids, lengths, arrays["first_lengths"], labels("token/"), labels("example/"))
+
+
+def _damaged(path: Path, fault: str) -> UserError:
+    return UserError(f"{path} {fault}. Remove {path.parent} and prepare the records again.")

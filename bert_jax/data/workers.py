@@ -1,0 +1,48 @@
+"""Running a function over a stream on all cores, in order and in bounded memory."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
+from typing import Any, TypeVar
+
+import loky
+
+Result = TypeVar("Result")
+_IDLE_SECONDS = 20  # Workers whose parent was killed leave by themselves.
+_function: Callable[..., Any]
+
+
+def parallel_starmap(function: Callable[..., Result], jobs: Iterable[tuple]) -> Iterator[Result]:
+    """`function` travels to each worker once. Unlike multiprocessing, loky neither forks a
+    process that runs JAX nor needs a `__main__` guard in the caller's script."""
+    jobs = iter(jobs)
+    first = list(islice(jobs, max(2, loky.cpu_count())))
+    workers = min(len(first), loky.cpu_count())
+    if workers < 2:
+        yield from (function(*job) for job in chain(first, jobs))
+        return
+    pool = loky.ProcessPoolExecutor(
+        workers,
+        timeout=_IDLE_SECONDS,
+        initializer=_install,
+        initargs=(function,),
+        env={"TOKENIZERS_PARALLELISM": "false"},
+    )
+    try:
+        running: deque = deque()
+        for job in chain(first, jobs):
+            running.append(pool.submit(_call, *job))
+            if len(running) > 2 * workers:
+                yield running.popleft().result()
+        yield from (future.result() for future in running)
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+def _install(function: Callable[..., Any]) -> None:
+    global _function
+    _function = function
+
+
+def _call(*job: Any) -> Any:
+    return _function(*job)

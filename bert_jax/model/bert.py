@@ -1,0 +1,62 @@
+"""The encoder with its heads, and how to run a function of them on parameters."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+from flax.traverse_util import flatten_dict, unflatten_dict
+from jax import Array
+
+from bert_jax.model.encoder import Encoder
+from bert_jax.model.heads import Classifier, MaskedLM, Pooler
+from bert_jax.model.layers import Block
+
+Params = dict[str, Any]
+Result = TypeVar("Result")
+
+
+class Bert(Block):
+    """Only the parts that a task calls have parameters."""
+
+    def setup(self) -> None:
+        self.encoder = Encoder(self.config, self.kernels)
+        self.pooler = Pooler(self.config, self.kernels)
+        self.masked_lm = MaskedLM(self.config, self.kernels)
+        self.next_sentence = Classifier(self.config, self.kernels)
+
+    @property
+    def token_table(self) -> Array:
+        return self.encoder.variables["params"]["embeddings"]["tokens"]
+
+
+def run(bert: Bert, params: Params, function: Callable[..., Result], *inputs: Any) -> Result:
+    """`function(bert, *inputs)` with the parameters bound."""
+    result: Any = bert.apply({"params": params}, *inputs, method=_plain(function))
+    return result
+
+
+def parameter_shapes(bert: Bert, function: Callable[..., Any], *inputs: Any) -> Params:
+    """The shapes of the parameters that `function(bert, *inputs)` uses."""
+
+    def initialize(*inputs: Any) -> Params:
+        return dict(bert.init(jax.random.key(0), *inputs, method=_plain(function))["params"])
+
+    return jax.eval_shape(initialize, *inputs)
+
+
+def by_path(params: Params) -> dict[str, Any]:
+    """Leaves by names such as `encoder/layer_0/query/kernel`."""
+    return flatten_dict(params, sep="/")
+
+
+def from_paths(leaves: dict[str, Any]) -> Params:
+    return unflatten_dict(leaves, sep="/")
+
+
+def count_parameters(params: Params) -> int:
+    return sum(leaf.size for leaf in jax.tree.leaves(params))
+
+
+def _plain(function: Callable[..., Result]) -> Callable[..., Result]:
+    """Flax would unbind a method from its object."""
+    return lambda *arguments: function(*arguments)

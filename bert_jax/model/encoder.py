@@ -1,0 +1,76 @@
+"""BERT's encoder, on packed rows.
+
+Dimensions: R rows, L tokens in a row, Q positions read by a head, H hidden size.
+"""
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax import Array
+
+from bert_jax.batch import Batch
+from bert_jax.model.attention import Mask
+from bert_jax.model.layers import Block, take_positions
+from bert_jax.model.noise import RowKeys, dropout, fold
+
+
+class Encoder(Block):
+    @nn.compact
+    def __call__(
+        self, batch: Batch, keys: RowKeys | None = None, read: Array | None = None
+    ) -> list[Array]:
+        """The embeddings and each layer's output, [R, L, H]. Dropout is on when given keys.
+
+        With `read` [R, Q], the last layer is computed at those positions only: [R, Q, H].
+        """
+        depth = self.config.num_hidden_layers
+        sequence_ids = batch.sequence_ids
+        states = [Embeddings(self.config, self.kernels, name="embeddings")(batch, fold(keys, 0))]
+        for number in range(depth):
+            layer = Layer(self.config, self.kernels, name=f"layer_{number}")
+            wanted = read if number == depth - 1 else None
+            states.append(layer(states[-1], sequence_ids, fold(keys, number + 1), wanted))
+        return states
+
+
+class Embeddings(Block):
+    @nn.compact
+    def __call__(self, batch: Batch, keys: RowKeys | None) -> Array:
+        config = self.config
+        tokens = self.weight("tokens", config.vocab_size, config.hidden_size)
+        positions = self.weight("positions", config.max_position_embeddings, config.hidden_size)
+        types = self.weight("types", config.type_vocab_size, config.hidden_size)
+        # A gather of segments would scatter every token's gradient into the same two rows.
+        segments = jnp.where(batch.type_ids[..., None], types[min(1, len(types) - 1)], types[0])
+        x = self.norm("norm", tokens[batch.ids] + positions[batch.positions] + segments)
+        return dropout(x, config.hidden_dropout_prob, keys)
+
+
+class Layer(Block):
+    @nn.compact
+    def __call__(
+        self, context: Array, sequence_ids: Array, keys: RowKeys | None, read: Array | None
+    ) -> Array:
+        config = self.config
+        x, query_ids = context, sequence_ids
+        if read is not None:
+            x, query_ids = take_positions(x, read), take_positions(query_ids, read)
+
+        def heads(name: str, source: Array) -> Array:
+            projected = self.dense(name, source, config.hidden_size)
+            return projected.reshape(*source.shape[:2], -1, config.head_size)
+
+        attended = self.kernels.attend(
+            heads("query", x),
+            heads("key", context),
+            heads("value", context),
+            Mask(query_ids, sequence_ids),
+            self.kernels.precision,
+            config.attention_probs_dropout_prob,
+            fold(keys, 0),
+        )
+        y = self.dense("attention_output", attended.reshape(x.shape), config.hidden_size)
+        x = self.norm("attention_norm", x + dropout(y, config.hidden_dropout_prob, fold(keys, 1)))
+
+        y = self.activate(self.dense("intermediate", x, config.intermediate_size))
+        y = self.dense("output", y, config.hidden_size)
+        return self.norm("output_norm", x + dropout(y, config.hidden_dropout_prob, fold(keys, 2)))

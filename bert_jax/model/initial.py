@@ -1,0 +1,59 @@
+"""The weights that training starts from. NumPy makes them: no compilation, alike on any device."""
+
+import zlib
+
+import numpy as np
+
+from bert_jax.model.bert import Params, by_path, from_paths
+from bert_jax.model.config import ModelConfig
+
+_NEIGHBOURS = (-1, 1, -2, 2, -3, 3)
+_NEIGHBOUR_HEADS = 4  # in each layer; any others start random
+
+
+def random_params(shapes: Params, config: ModelConfig, seed: int) -> Params:
+    def draw(path: str, shape: tuple[int, ...]) -> np.ndarray:
+        if len(shape) == 1:
+            return np.full(shape, path.endswith("scale"), np.float32)
+        random = np.random.default_rng([seed, zlib.crc32(path.encode())])
+        return random.standard_normal(shape, np.float32) * config.initializer_range
+
+    return from_paths({path: draw(path, leaf.shape) for path, leaf in by_path(shapes).items()})
+
+
+def make_position_aware(encoder: Params, config: ModelConfig) -> None:
+    """Edits random weights, in place, so that some heads already attend to a token's neighbours.
+
+    From random weights BERT spends thousands of steps discovering which tokens are adjacent.
+    Here the first hidden dimensions carry sinusoids of the position, and nothing else writes to
+    them. Rotating a query by a fixed offset then makes it match the key of that neighbour.
+    """
+    frequencies = np.geomspace(2.2, 0.03, min(12, config.head_size // 2, config.hidden_size // 4))
+    width = 2 * len(frequencies)
+
+    embeddings = encoder["embeddings"]
+    waves = np.exp(1j * np.outer(np.arange(config.max_position_embeddings), frequencies))
+    embeddings["positions"][:] = 0
+    embeddings["positions"][:, :width] = 2 * config.initializer_range * waves.view(float)
+    embeddings["tokens"][:, :width] = embeddings["types"][:, :width] = 0
+
+    scale = (0.35 * config.head_size**0.5) ** 0.5
+    heads = min(_NEIGHBOUR_HEADS, config.num_attention_heads)
+    for number in range(config.num_hidden_layers):
+        parts = encoder[f"layer_{number}"]
+        kernels = {name: part["kernel"] for name, part in parts.items() if "kernel" in part}
+        kernels["value"] *= 2.5
+        kernels["attention_output"] *= 2.5
+        kernels["attention_output"][:, :width] = kernels["output"][:, :width] = 0
+        for head in range(heads):
+            offset = _NEIGHBOURS[(number * heads + head) % len(_NEIGHBOURS)]
+            block = np.s_[:width, head * config.head_size : head * config.head_size + width]
+            kernels["key"][block] += scale * np.eye(width)
+            kernels["query"][block] += scale * _rotation(offset * frequencies)
+
+
+def _rotation(angles: np.ndarray) -> np.ndarray:
+    """The matrix that advances each (cosine, sine) pair of a row vector by its angle."""
+    quarter_turn = np.array([[0, 1], [-1, 0]])
+    cosines, sines = np.diag(np.cos(angles)), np.diag(np.sin(angles))
+    return np.kron(cosines, np.eye(2)) + np.kron(sines, quarter_turn)

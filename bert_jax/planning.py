@@ -1,0 +1,118 @@
+"""Everything that is decided before the first step, and the account of it that users see."""
+
+import dataclasses
+import math
+from typing import Any
+
+from bert_jax.architecture import Architecture
+from bert_jax.bundle import Bundle
+from bert_jax.config import Settings
+from bert_jax.console import say
+from bert_jax.data.order import Plan
+from bert_jax.data.records import is_records
+from bert_jax.data.shards import Dataset, describe_audit
+from bert_jax.errors import UserError
+from bert_jax.model.bert import Bert, Params, by_path, count_parameters, from_paths
+from bert_jax.model.initial import random_params
+from bert_jax.preparation import read_split
+from bert_jax.tasks import task_type
+from bert_jax.training import hardware
+from bert_jax.training.optimizer import make_optimizer
+from bert_jax.training.sharding import make_mesh
+
+
+class Setup:
+    def __init__(
+        self,
+        settings: Settings,
+        architecture: Architecture,
+        dataset: Dataset,
+        stored_plan: dict[str, Any] | None = None,
+    ) -> None:
+        shards = dataset.splits["train"]
+        if not shards.sizes:
+            raise UserError(f"{settings.data.train} holds nothing to train on.")
+        self.task = task_type(settings.task).for_training(dataset, settings)
+        self.dataset = self._with_named_splits(dataset, settings)
+        self.config = architecture.config(dataset.tokenizer, self.task.max_length)
+        self.shapes = self.task.parameter_shapes(self.config)
+
+        defaults = self.task.defaults(settings, self.config, shards.audit)
+        if settings.train.steps or settings.train.epochs:
+            defaults |= {"train.steps": None, "train.epochs": None}
+        settings = settings.with_defaults(defaults | self._settled())
+        train = settings.train
+        self.plan = (
+            Plan(**stored_plan) if stored_plan else Plan.create(shards, train.batch_size or 1)
+        )
+        self.steps = train.steps or math.ceil((train.epochs or 1) * self.plan.steps_per_epoch)
+        self.settings = settings.with_defaults({"train.eval_every": _tenth(self.steps)})
+
+        self.optimizer = make_optimizer(train, self.steps)
+        self.mesh = make_mesh(settings.mesh.fsdp)
+        kernels = hardware.choose_kernels(self.config, train.precision, train.attention, True)
+        self.bert = Bert(self.config, kernels)
+        parameters = count_parameters(self.shapes)
+        fitting = hardware.rows_that_fit(self.config, kernels, self.plan.row_length, parameters)
+        self.accumulation = train.accumulation or _passes(self.plan.rows, self.mesh.size, fitting)
+        self.rows_per_pass = -(-self.plan.rows // (self.mesh.size * self.accumulation))  # a device
+        self.padded_rows = self.rows_per_pass * self.mesh.size * self.accumulation
+
+    def initial_params(self, pretrained: Bundle | None) -> Params:
+        params = random_params(self.shapes, self.config, self.settings.train.seed)
+        self.task.initialize(params, self.settings, self.config, self.dataset)
+        if not pretrained:
+            return params
+        return from_paths(by_path(params) | by_path(pretrained.params))
+
+    def describe(self) -> None:
+        config, plan, train = self.config, self.plan, self.settings.train
+        say(f"Device: {hardware.describe_devices(self.bert.kernels)}")
+        say(
+            f"Model: {config.num_hidden_layers} layers of {config.hidden_size}, "
+            f"{count_parameters(self.shapes):,} parameters"
+        )
+        describe_dataset(self.dataset)
+        empty = self.padded_rows - plan.rows
+        say(
+            f"Batch: about {train.batch_size:,} examples in {plan.rows:,} rows of {plan.row_length}"
+            + (f", in {self.accumulation} passes" if self.accumulation > 1 else "")
+            + (f"; devices and passes add {empty} empty rows" if empty else "")
+        )
+        say(
+            f"Run: {self.steps:,} steps ({self.steps / plan.steps_per_epoch:.3g} epochs), "
+            f"{train.optimizer} at {train.learning_rate:.3g}"
+        )
+
+    def _with_named_splits(self, dataset: Dataset, settings: Settings) -> Dataset:
+        """Beside prepared records, `data.eval` and `data.test` are read separately."""
+        data, splits = settings.data, dict(dataset.splits)
+        for name, source in (("eval", data.eval), ("test", data.test)):
+            if source and (name not in splits or is_records(data.train or "")):
+                splits[name] = read_split(self.task, source, data, name)
+        splits = {name: shards for name, shards in splits.items() if shards.sizes}
+        return dataclasses.replace(dataset, splits=splits)
+
+    def _settled(self) -> dict[str, Any]:
+        """What the data and the model have decided, for `config.json`."""
+        model = {f"model.{key}": value for key, value in dataclasses.asdict(self.config).items()}
+        lowercase = self.task.tokenizer.lowercase
+        return model | {"data.max_length": self.task.max_length, "data.lowercase": lowercase}
+
+
+def describe_dataset(dataset: Dataset) -> None:
+    say(f"Tokenizer: {dataset.tokenizer.describe()}")
+    for name, shards in dataset.splits.items():
+        say(f"Data ({name}): {describe_audit(shards.audit)}")
+
+
+def _tenth(steps: int) -> int:
+    """A round interval of about a tenth of the run."""
+    return min(max(100, round(steps / 1000) * 100), 10_000)
+
+
+def _passes(rows: int, devices: int, fitting: int) -> int:
+    """The accumulation that fits in memory with the fewest empty rows."""
+    rows = -(-rows // devices)
+    fewest = -(-rows // fitting)
+    return min(range(fewest, 2 * fewest), key=lambda passes: -rows % passes)

@@ -1,0 +1,135 @@
+"""From a config's files to a dataset: the vocabulary, then the rows."""
+
+import hashlib
+from pathlib import Path
+
+from bert_jax.architecture import Architecture
+from bert_jax.bundle import Bundle
+from bert_jax.config import DataSettings, Settings
+from bert_jax.console import say
+from bert_jax.data.files import expand
+from bert_jax.data.records import is_records, open_records, write_records
+from bert_jax.data.sampling import lines_of
+from bert_jax.data.shards import Dataset, Shards
+from bert_jax.errors import UserError
+from bert_jax.tasks import task_type
+from bert_jax.tasks.protocol import Source, Task
+from bert_jax.text.importers import load_tokenizer
+from bert_jax.text.learn import learn_tokenizer
+from bert_jax.text.tokenizer import Tokenizer
+
+_ABSURD_UNKNOWN_SHARE = 0.2
+_CHECKED_DOCUMENTS = 2000
+_HASHED_BYTES = 2**20
+
+
+class Preparation:
+    """Creating one does every check that needs the data, and writes nothing."""
+
+    def __init__(
+        self, settings: Settings, architecture: Architecture, pretrained: Bundle | None
+    ) -> None:
+        data = settings.data
+        if not data.train:
+            raise UserError("There is no training data. Add --config.data.train=FILE.")
+        given = given_tokenizer(settings, pretrained)
+        source = task_type(settings.task).open(settings, architecture.draft)
+        self.tokenizer = given or _learn(source, settings)
+        _check_fit(self.tokenizer, source)
+        self.task, self.splits = source.featurize(self.tokenizer)
+        architecture.config(self.tokenizer, self.task.max_length)
+        for name, files in (("eval", data.eval), ("test", data.test)):
+            if files and not is_records(files):
+                self.splits[name] = self.task.read(files, data)
+
+    def write(self, folder: Path) -> Dataset:
+        say(f"Writing records to {folder}")
+        write_records(folder, self.splits, self.tokenizer, self.task.details)
+        return open_records(folder)
+
+    def in_memory(self, keep: bool = True) -> Dataset:
+        """Without `keep` the rows are only audited."""
+        splits = {
+            name: Shards.in_memory(chunks, self.tokenizer, keep)
+            for name, chunks in self.splits.items()
+        }
+        return Dataset(self.tokenizer, self.task.details, splits)
+
+
+def given_tokenizer(settings: Settings, pretrained: Bundle | None) -> Tokenizer | None:
+    named = settings.tokenizer and load_tokenizer(settings.tokenizer, settings.data.lowercase)
+    if not pretrained:
+        return named or None
+    own = pretrained.task.tokenizer
+    if named and named.fingerprint != own.fingerprint:
+        raise UserError("tokenizer differs from that of init_from, which brings its own. Unset it.")
+    if settings.data.lowercase not in (None, own.lowercase):
+        raise UserError(f"data.lowercase conflicts with init_from ({own.describe()}). Unset it.")
+    return own
+
+
+def open_prepared(folder: str, settings: Settings, tokenizer: Tokenizer | None) -> Dataset:
+    """Records from `prepare`, provided that they are what the settings ask for."""
+    dataset = open_records(Path(folder))
+    _require_match(folder, dataset, settings.task, tokenizer)
+    data, made = settings.data, dataset.details
+    made = made | {"lowercase": dataset.tokenizer.lowercase, "limit": None}
+    for key in ("max_length", "sentence_task", "lowercase", "limit"):
+        if getattr(data, key) not in (None, made.get(key)):
+            raise UserError(
+                f"data.{key} is {getattr(data, key)}, but the records in {folder} are already "
+                "made. Unset it here, or give it to `prepare`."
+            )
+    return dataset
+
+
+def read_split(task: Task, source: str, data: DataSettings, name: str = "eval") -> Shards:
+    """Rows to evaluate on: from files, or the split of that name in prepared records."""
+    if not is_records(source):
+        return Shards.in_memory(task.read(source, data), task.tokenizer)
+    dataset = open_records(Path(source))
+    _require_match(source, dataset, task.name, task.tokenizer)
+    if name not in dataset.splits:
+        raise UserError(f"The records in {source} have no {name} split. Give the files instead.")
+    return dataset.splits[name]
+
+
+def input_hashes(data: DataSettings) -> dict[str, str]:
+    """Tells changed data from the same, by each file's size and both its ends."""
+    hashes = {}
+    for key in ("train", "eval", "test"):
+        if source := getattr(data, key):
+            digest = hashlib.sha256()
+            for path in expand(source):
+                with path.open("rb") as file:
+                    size = path.stat().st_size
+                    digest.update(f"{size}".encode() + file.read(_HASHED_BYTES))
+                    file.seek(max(file.tell(), size - _HASHED_BYTES))
+                    digest.update(file.read())
+            hashes[f"data.{key}"] = digest.hexdigest()[:16]
+    return hashes
+
+
+def _learn(source: Source, settings: Settings) -> Tokenizer:
+    lines, vocab = lines_of(source.sample()), settings.vocab
+    return learn_tokenizer(lines, vocab.size, vocab.kind, bool(settings.data.lowercase))
+
+
+def _check_fit(tokenizer: Tokenizer, source: Source) -> None:
+    ids, _ = tokenizer.encode_ids([text[:500] for text in source.sample()[:_CHECKED_DOCUMENTS]])
+    share = (ids == tokenizer.unk_id).mean() if len(ids) else 1
+    if share > _ABSURD_UNKNOWN_SHARE:
+        raise UserError(
+            f"{share:.0%} of data.train's tokens are unknown to the tokenizer "
+            f"({tokenizer.describe()}). Use one made for this language, or give none to learn one."
+        )
+
+
+def _require_match(folder: str, dataset: Dataset, task: str, tokenizer: Tokenizer | None) -> None:
+    if dataset.details["task"] != task:
+        raise UserError(f"The records in {folder} are for {dataset.details['task']}, not {task}.")
+    if tokenizer and tokenizer.fingerprint != dataset.tokenizer.fingerprint:
+        raise UserError(
+            f"The records in {folder} were made with another tokenizer. "
+            "Prepare them again with this model's."
+        )

@@ -1,0 +1,129 @@
+"""The ml_collections edge: presets, config files and overrides become `Settings`."""
+
+import dataclasses
+import inspect
+import runpy
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from ml_collections import ConfigDict
+
+from bert_jax.config import Settings, convert, flatten, key_types, unknown
+from bert_jax.errors import UserError
+from bert_jax.model.config import ModelConfig
+from bert_jax.storage import read_json
+
+Config: TypeAlias = ConfigDict | Mapping[str, Any] | str | Path
+
+
+def _bert(layers: int, hidden: int) -> dict[str, Any]:
+    return {
+        "num_hidden_layers": layers,
+        "hidden_size": hidden,
+        "num_attention_heads": hidden // 64,
+        "intermediate_size": 4 * hidden,
+    }
+
+
+SIZES = {
+    "tiny": _bert(2, 128),
+    "mini": _bert(4, 256),
+    "small": _bert(4, 512),
+    "medium": _bert(8, 512),
+    "base": _bert(12, 768),
+    "large": _bert(24, 1024),
+}
+_KEYS = key_types(Settings) | {
+    key: kind | None for key, kind in key_types(ModelConfig, "model.").items()
+}
+_PATH_KEYS = ("init_from", "tokenizer", "model_config", "data.train", "data.eval", "data.test")
+
+
+class _TrainSection(ConfigDict):
+    """Setting `steps` clears `epochs`, and the reverse."""
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        if key in ("steps", "epochs") and value not in (None, "None"):
+            super().__setitem__("epochs" if key == "steps" else "steps", None)
+        super().__setitem__(key, value)
+
+
+def base_config(task: str, size: str | None = None) -> ConfigDict:
+    """Every key at its default. Presets start from this."""
+    if size and size not in SIZES:
+        raise unknown("size", size, SIZES)
+    values = dataclasses.asdict(Settings(task=task))
+    values["model"] = dict.fromkeys(key_types(ModelConfig)) | SIZES.get(size or "", {})
+    # Types are checked on the way to `Settings`, so that `warmup` takes 0.1 as well as 500.
+    for name, section in values.items():
+        if isinstance(section, dict):
+            kind = _TrainSection if name == "train" else ConfigDict
+            values[name] = kind(section, type_safe=False)
+    return ConfigDict(values, type_safe=False)
+
+
+def preset(name: str | Path) -> ConfigDict:
+    """The config that `--config` would load: `NAME[:SIZE]`, `FILE.py[:SIZE]` or a `config.json`."""
+    path, size = _locate(str(name))
+    if path.suffix == ".json":
+        return _apply(base_config("pretrain"), flatten(read_json(path)))
+    get_config = runpy.run_path(str(path)).get("get_config")
+    if get_config is None:
+        raise UserError(f"{path} has no get_config(). See docs/config.md for a short example.")
+    if size and not inspect.signature(get_config).parameters:
+        raise UserError(f"get_config() in {path} takes no size. Leave out ':{size}'.")
+    return get_config(size) if size else get_config()
+
+
+def config_name(name: str) -> str:
+    """`pretrain-tiny` for `configs/pretrain.py:tiny`."""
+    path, size = _locate(name)
+    stem = path.resolve().parent.name if path.name == "config.json" else path.stem
+    return f"{stem}-{size}" if size else stem
+
+
+def load_settings(config: Config, overrides: Mapping[str, Any] | None = None) -> Settings:
+    if isinstance(config, str | Path):
+        config = preset(config)
+    values = flatten(config.to_dict() if isinstance(config, ConfigDict) else config)
+    merged = _apply(base_config("pretrain"), values)
+    values = flatten(_apply(merged, overrides or {}).to_dict())
+    values = {key: convert(key, value, _KEYS[key]) for key, value in values.items()}
+    values |= {key: _anchored(values[key]) for key in _PATH_KEYS if values[key]}
+    return Settings().updated({key: value for key, value in values.items() if value is not None})
+
+
+def _apply(config: ConfigDict, values: Mapping[str, Any]) -> ConfigDict:
+    for key, value in values.items():
+        if key not in _KEYS:
+            raise unknown("config key", key, _KEYS)
+        section, _, name = key.rpartition(".")
+        (config[section] if section else config)[name] = value
+    return config
+
+
+def _locate(name: str) -> tuple[Path, str | None]:
+    source, colon, size = name.rpartition(":")
+    if not colon or Path(name).is_file():
+        source, size = name, ""
+    package = Path(__file__).parent
+    # The wheel holds the presets inside the package; a checkout holds them beside it.
+    folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
+    presets = {path.stem: path for path in sorted(folder.glob("*.py"))}
+    if source in presets:
+        return presets[source], size or None
+    if Path(source).suffix not in (".py", ".json"):
+        raise unknown("preset", source, presets)
+    if not Path(source).is_file():
+        raise UserError(f"There is no config file {source}. Presets: {', '.join(presets)}.")
+    return Path(source), size or None
+
+
+def _anchored(source: str) -> str:
+    """Makes local paths absolute, so that a run resumes from any folder. Hub names stay."""
+    path = Path(source).expanduser()
+    if not path.exists() and "," in source:
+        return ",".join(_anchored(part.strip()) for part in source.split(",") if part.strip())
+    is_local = path.exists() or any(character in source for character in "*?[")
+    return str(path.resolve()) if is_local else source

@@ -1,0 +1,92 @@
+"""Resumable state, saved by Orbax in the background. It restores on any number of devices."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import jax
+import numpy as np
+import orbax.checkpoint as ocp
+
+from bert_jax.errors import UserError
+from bert_jax.model.bert import Params
+from bert_jax.training.step import State
+
+Item = TypeVar("Item")
+
+
+def saved_steps(folder: Path) -> list[int]:
+    """Orbax gives a checkpoint its plain number only once it is whole."""
+    return sorted(int(path.name) for path in folder.glob("*") if path.name.isdigit())
+
+
+def read_params(folder: Path, step: int) -> Params:
+    """A checkpoint's parameters on the host, without disturbing a run that is still going."""
+    path = folder.resolve() / str(step) / "params"
+    with _reading(path.parent), ocp.PyTreeCheckpointer() as reader:
+        shapes: Any = reader.metadata(path).item_metadata
+        on_host = jax.tree.map(lambda _: ocp.RestoreArgs(restore_type=np.ndarray), shapes.tree)
+        return reader.restore(path, restore_args=on_host)
+
+
+class Checkpoints:
+    def __init__(self, folder: Path, keep: int) -> None:
+        self._folder, self._saving = folder, False
+        options = ocp.CheckpointManagerOptions(max_to_keep=keep, cleanup_tmp_directories=True)
+        self._manager = ocp.CheckpointManager(folder.resolve(), options=options)
+
+    def save(self, step: int, state: State, progress: dict[str, Any]) -> None:
+        items = {name: ocp.args.StandardSave(part) for name, part in state._asdict().items()}
+        with self._writing():
+            arguments = ocp.args.Composite(progress=ocp.args.JsonSave(progress), **items)
+            self._manager.save(step, args=arguments, force=True)
+        self._saving = True
+
+    def watching(self, items: Iterable[Item]) -> Iterator[Item]:
+        """Passes items through, and raises as soon as a save has failed in the background."""
+        for item in items:
+            if self._saving and not self._manager.is_saving_in_progress():
+                self._saving = False
+                with self._writing():
+                    self._manager.wait_until_finished()
+            yield item
+
+    def restore(self, step: int, layout: State) -> tuple[State, dict[str, Any]]:
+        items = {name: ocp.args.StandardRestore(part) for name, part in layout._asdict().items()}
+        with _reading(self._folder / str(step)):
+            arguments = ocp.args.Composite(progress=ocp.args.JsonRestore(), **items)
+            saved = self._manager.restore(step, args=arguments)
+        return State(saved["params"], saved["optimizer"]), saved["progress"]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._writing():
+            self._manager.close()
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # Orbax and TensorStore raise many kinds.
+            raise UserError(
+                f"Saving a checkpoint in {self._folder} failed ({_reason(error)}). Earlier ones "
+                "are intact: check the disk, then run the same command again."
+            ) from error
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise UserError(
+            f"The checkpoint {path} cannot be read ({_reason(error)}). "
+            "Move it away to use the one before."
+        ) from error
+
+
+def _reason(error: Exception) -> str:
+    return str(error).partition("\n")[0][:200] or type(error).__name__

@@ -1,0 +1,51 @@
+"""Metrics over a whole split, in which every example counts once."""
+
+from functools import partial
+
+import jax
+import numpy as np
+from jax import Array
+from jax.sharding import Mesh
+
+from bert_jax.batch import Batch
+from bert_jax.data.pipeline import evaluation_batches, prefetch
+from bert_jax.data.shards import Shards
+from bert_jax.model.bert import Bert, Params, run
+from bert_jax.model.noise import RowKeys
+from bert_jax.tasks.protocol import Outcome, Tally, Task
+from bert_jax.training.sharding import by_rows
+
+_SEED = 20_181_011  # The masks of evaluation are the same in every run.
+
+
+class Evaluator:
+    def __init__(self, task: Task, bert: Bert, mesh: Mesh, rows_per_device: int) -> None:
+        self._mesh, self._rows_per_device = mesh, rows_per_device
+        self._forward = jax.jit(partial(_forward, task, bert))
+
+    def __call__(self, params: Params, shards: Shards) -> dict[str, float]:
+        devices = self._mesh.size
+        rows = devices * min(self._rows_per_device, -(-sum(shards.sizes) // devices))
+        outcomes = []
+        for number, batch in enumerate(prefetch(evaluation_batches(shards, rows))):
+            inputs = batch, np.arange(number * rows, (number + 1) * rows)
+            outcome = self._forward(params, *jax.device_put(inputs, by_rows(self._mesh)))
+            outcomes.append(jax.device_get(outcome))
+        sums = jax.tree.map(lambda *values: np.sum(values, dtype=np.float64), *outcomes)
+        return (
+            loss_means(sums.losses) | means(sums.measures) | {"examples": shards.audit["examples"]}
+        )
+
+
+def means(tallies: dict[str, Tally]) -> dict[str, float]:
+    """A tally that counted nothing has no mean, and is left out."""
+    return {name: float(total / weight) for name, (total, weight) in tallies.items() if weight}
+
+
+def loss_means(losses: dict[str, Tally]) -> dict[str, float]:
+    parts = means(losses)
+    return {"loss": sum(parts.values())} | parts
+
+
+def _forward(task: Task, bert: Bert, params: Params, batch: Batch, rows: Array) -> Outcome:
+    return run(bert, params, task.forward, batch, RowKeys.create(_SEED, 0, rows), False)

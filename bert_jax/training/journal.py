@@ -1,0 +1,91 @@
+"""Reading each step's report: its losses, its health and its time."""
+
+import math
+import time
+from collections import deque
+from dataclasses import dataclass, field
+
+import jax
+
+from bert_jax.errors import UserError
+from bert_jax.tasks.protocol import Tally
+from bert_jax.training.evaluation import loss_means
+from bert_jax.training.step import Report
+from bert_jax.training.writers import Writers
+
+
+@dataclass
+class Progress:
+    """Saved with each checkpoint, so that a resumed run logs what an unbroken one would."""
+
+    step: int = 0
+    tokens: int = 0
+    timed_tokens: int = 0  # without each start's first step, which compiles
+    timed_seconds: float = 0
+    wall_seconds: float = 0
+    losses: dict[str, list[float]] = field(default_factory=dict)  # sums since the last log
+
+    @property
+    def tokens_per_second(self) -> float:
+        return self.timed_tokens / self.timed_seconds if self.timed_seconds else 0.0
+
+
+class Journal:
+    def __init__(self, progress: Progress, writers: Writers, steps: int) -> None:
+        self.progress, self._writers, self._steps = progress, writers, steps
+        # An accelerator should never wait for the host. On a CPU, steps queued ahead only
+        # compete for memory.
+        self._lag = 0 if jax.default_backend() == "cpu" else 2
+        self._unread: deque[tuple[Report, int]] = deque()
+        self._latest: dict[str, float] = {}
+        self._clock: float | None = None
+
+    def add(self, report: Report, tokens: int) -> None:
+        self._unread.append((jax.copy_to_host_async(report), tokens))
+        while len(self._unread) > (self._lag if self._clock else 0):
+            self._read(*self._unread.popleft())
+
+    def catch_up(self) -> None:
+        while self._unread:
+            self._read(*self._unread.popleft())
+
+    def resume_timing(self) -> None:
+        """Evaluation and saving are not training time."""
+        self._clock = time.perf_counter()
+
+    def log(self, held_out: dict[str, float]) -> None:
+        """Writes the mean losses since the last log."""
+        progress = self.progress
+        values = loss_means({name: Tally(*sums) for name, sums in progress.losses.items()})
+        speed = progress.tokens_per_second
+        values |= self._latest | {"tokens": progress.tokens, "tokens_per_second": speed}
+        tokens_left = progress.tokens / progress.step * (self._steps - progress.step)
+        self._writers.write(progress.step, values, held_out, tokens_left / (speed or math.inf))
+        progress.losses = {}
+
+    def _read(self, report: Report, tokens: int) -> None:
+        losses, norm, rate = jax.tree.map(float, report)
+        progress, now = self.progress, time.perf_counter()
+        progress.step += 1
+        progress.tokens += tokens
+        if self._clock:
+            progress.timed_tokens += tokens
+            progress.timed_seconds += now - self._clock
+        self._clock = now
+
+        if not any(tally.weight for tally in losses.values()):
+            raise UserError(
+                f"Step {progress.step:,} has nothing to learn from: none of its tokens or labels "
+                "count. Check the data and the tokenizer."
+            )
+        loss = loss_means(losses)["loss"]
+        if not math.isfinite(loss + norm):
+            raise UserError(
+                f"Training diverged at step {progress.step:,} (loss {loss}, gradient norm {norm}). "
+                "Earlier checkpoints are intact. Start again with a lower train.learning_rate."
+            )
+        for name, tally in losses.items():
+            total, weight = progress.losses.get(name, (0, 0))
+            progress.losses[name] = [total + tally.total, weight + tally.weight]
+        self._latest = {"learning_rate": rate, "gradient_norm": norm}
+        self._writers.advance(progress.step, loss, progress.tokens_per_second)

@@ -1,0 +1,69 @@
+"""The one training loop."""
+
+import signal
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from bert_jax.batch import Batch
+from bert_jax.config import TrainSettings
+from bert_jax.errors import Interrupted
+from bert_jax.training.journal import Journal
+from bert_jax.training.step import State, Step
+
+
+def train_loop(
+    state: State,
+    step: Step,
+    batches: Iterable[tuple[Batch, int]],  # each with its number of real tokens
+    steps: int,
+    train: TrainSettings,
+    journal: Journal,
+    evaluate: Callable[[State], dict[str, float]],
+    save: Callable[[State], None],
+) -> State:
+    with _stop_requests() as requests:
+        for number, (batch, tokens) in enumerate(batches, journal.progress.step + 1):
+            state, report = step(state, batch, train.seed, number - 1)
+            journal.add(report, tokens)
+
+            stopping = bool(requests) and number < steps
+            logging, evaluating, saving = (
+                number % (every or steps) == 0 or number == steps
+                for every in (train.log_every, train.eval_every, train.checkpoint_every)
+            )
+            if not (logging or evaluating or saving or stopping):
+                continue
+            journal.catch_up()  # Nothing is saved before its step is known to be healthy.
+            if logging or evaluating:
+                journal.log(evaluate(state) if evaluating else {})
+            if saving or stopping:
+                save(state)
+            if stopping:
+                raise Interrupted(requests[0], number)
+            if evaluating or saving:
+                journal.resume_timing()
+    return state
+
+
+@contextmanager
+def _stop_requests() -> Iterator[list[int]]:
+    """Notes Ctrl-C and SIGTERM, to save the step in hand first. A second one acts at once."""
+    requests: list[int] = []
+    handlers: dict[int, Any] = {}
+
+    def restore() -> None:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+    def note(number: int, _: object) -> None:
+        requests.append(number)
+        restore()
+
+    if threading.current_thread() is threading.main_thread():
+        handlers = {each: signal.signal(each, note) for each in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield requests
+    finally:
+        restore()

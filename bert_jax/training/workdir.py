@@ -1,0 +1,98 @@
+"""A run's folder, and the guard that keeps one run from overwriting another."""
+
+import dataclasses
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from bert_jax.config import Settings, flatten
+from bert_jax.errors import UserError
+from bert_jax.storage import read_json, require_version, write_json
+from bert_jax.training.checkpoint import saved_steps
+
+FORMAT_VERSION = 1
+_FREE_KEYS = (
+    *("train.steps", "train.epochs", "train.accumulation", "train.attention", "mesh.fsdp"),
+    *("train.log_every", "train.eval_every", "train.checkpoint_every", "train.keep_checkpoints"),
+)
+
+
+class Workdir:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser()
+        self.identity = self.path / "run.json"  # what was asked for, of which files
+        self.config = self.path / "config.json"
+        self.records = self.path / "records"
+        self.blueprint = self.path / "blueprint"  # `model/` without weights, for checkpoints
+        self.checkpoints = self.path / "checkpoints"
+        self.metrics = self.path / "metrics.jsonl"
+        self.tensorboard = self.path / "tensorboard"
+        self.model = self.path / "model"
+        self.summary = self.path / "summary.json"
+
+    @property
+    def last_step(self) -> int:
+        return max(saved_steps(self.checkpoints), default=0)
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether `model/` is as new as the last checkpoint."""
+        written = self.summary.exists() and self.model.exists()
+        return written and read_json(self.summary)["steps"] >= self.last_step
+
+    def check(self, settings: Settings, inputs: dict[str, str]) -> None:
+        """Refuses a folder that holds anything but this run. `inputs` are its data's hashes."""
+        if not self.identity.exists():
+            ours = (path for path in vars(self).values() if path != self.path)
+            if taken := next((path for path in ours if path.exists()), None):
+                raise UserError(f"{taken} is not part of a bert-jax run. Choose another workdir.")
+            return
+        identity = read_json(self.identity)
+        require_version(identity.get("format_version", 0), FORMAT_VERSION, self.path)
+        trained = self.last_step or self.model.exists()
+        if not trained and not self.records.exists():
+            return
+        asked, before = settings.flat(), identity.get("settings", {})
+        resolved = flatten(read_json(self.config)) if self.config.exists() else before
+        changes = [
+            f"{key} (was {resolved.get(key)}, now {asked.get(key)})"
+            for key in sorted(asked.keys() | before.keys())
+            if asked.get(key) not in (before.get(key), resolved.get(key, before.get(key)))
+            and (key not in _FREE_KEYS if trained else _shapes_records(key))
+        ]
+        if not changes:
+            changes = [f"the files of {key}" for key in inputs if inputs[key] != identity[key]]
+        if changes:
+            raise UserError(
+                f"{self.path} holds a different run. It differs in {', '.join(changes)}. "
+                "Choose another workdir, or undo that to resume."
+            )
+
+    @contextmanager
+    def claim(self, settings: Settings, inputs: dict[str, str]) -> Iterator[None]:
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = filelock.FileLock(self.path / ".lock").acquire(blocking=False)
+        except filelock.Timeout:
+            raise UserError(f"Another run is using {self.path}. Stop it, or wait.") from None
+        with lock:
+            self.check(settings, inputs)
+            if not self.last_step and not self.model.exists():
+                identity = {"format_version": FORMAT_VERSION, "settings": settings.flat()}
+                write_json(self.identity, identity | inputs)
+            yield
+
+    def stored_plan(self) -> dict[str, Any] | None:
+        return read_json(self.identity).get("plan") if self.identity.exists() else None
+
+    def store(self, resolved: Settings, plan: dict[str, Any]) -> None:
+        write_json(self.config, dataclasses.asdict(resolved))
+        write_json(self.identity, read_json(self.identity) | {"plan": plan})
+
+
+def _shapes_records(key: str) -> bool:
+    """Until a checkpoint exists, only the keys that made the records are binding."""
+    return key == "train.seed" or not key.startswith(("train.", "model", "mesh."))

@@ -1,0 +1,75 @@
+"""Where a run's figures go: metrics.jsonl, TensorBoard and the terminal."""
+
+import json
+import sys
+from contextlib import ExitStack, suppress
+from datetime import timedelta
+from pathlib import Path
+from typing import Self
+
+from rich import progress
+from rich.console import Console
+
+from bert_jax.console import say
+from bert_jax.storage import to_json, write_text
+
+
+class Writers(ExitStack):
+    def __init__(self, metrics: Path, tensorboard: Path, done: int, steps: int) -> None:
+        """Whatever an earlier attempt logged after step `done` is dropped: it is about to recur."""
+        from tensorboardX import SummaryWriter  # It imports PyTorch, where that is installed.
+
+        super().__init__()
+        self._steps = steps
+        write_text(metrics, "".join(to_json(line) + "\n" for line in read_metrics(metrics, done)))
+        self._file = self.enter_context(metrics.open("a", encoding="utf-8"))
+        self._board = self.enter_context(SummaryWriter(str(tensorboard), purge_step=done + 1))
+        self._bar = progress.Progress(
+            progress.BarColumn(bar_width=20),
+            progress.MofNCompleteColumn(),
+            progress.TextColumn("{task.description}"),
+            progress.TimeRemainingColumn(),
+            console=Console(stderr=True),
+            disable=not sys.stderr.isatty(),
+            refresh_per_second=2,
+            redirect_stdout=False,
+        )
+        self._task = self._bar.add_task("compiling", total=steps, completed=done)
+
+    def __enter__(self) -> Self:
+        if not self._bar.disable:
+            self.enter_context(self._bar)
+        return self
+
+    def advance(self, step: int, loss: float, tokens_per_second: float) -> None:
+        self._bar.update(self._task, completed=step, description=_status(loss, tokens_per_second))
+
+    def write(
+        self, step: int, values: dict[str, float], held_out: dict[str, float], seconds_left: float
+    ) -> None:
+        line = {"step": step} | values | ({"eval": held_out} if held_out else {})
+        print(to_json(line), file=self._file, flush=True)
+        for group, metrics in (("train", values), ("eval", held_out)):
+            for name, value in metrics.items():
+                self._board.add_scalar(f"{group}/{name}", value, step)
+        if self._bar.disable:
+            status = _status(values["loss"], values["tokens_per_second"])
+            say(f"step {step:,}/{self._steps:,}  {status}  {timedelta(0, int(seconds_left))} left")
+        if held_out:
+            say(f"held out, step {step:,}: {describe_metrics(held_out)}")
+
+
+def _status(loss: float, tokens_per_second: float) -> str:
+    return f"loss {loss:.3f}  {tokens_per_second:,.0f} tokens/s"
+
+
+def describe_metrics(values: dict[str, float]) -> str:
+    return "  ".join(f"{name} {x:.4f}" for name, x in values.items() if isinstance(x, float))
+
+
+def read_metrics(path: Path, last_step: float = float("inf")) -> list[dict]:
+    lines = []
+    with suppress(FileNotFoundError, ValueError):  # A killed run may end in half a line.
+        for line in path.read_text(encoding="utf-8").splitlines():
+            lines.append(json.loads(line))
+    return [line for line in lines if line["step"] <= last_step]

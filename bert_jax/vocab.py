@@ -1,0 +1,46 @@
+"""Learn a vocabulary from text."""
+
+import typing
+from pathlib import Path
+
+from bert_jax import cli
+from bert_jax.config import VocabKind, VocabSettings
+from bert_jax.console import say
+from bert_jax.storage import require_unused, whole_folder
+
+
+def main(argv: cli.Arguments = None) -> None:
+    arguments = cli.parser("vocab", __doc__)
+    arguments.add_argument("sources", nargs="+", metavar="TEXT", help="files, folders or globs")
+    arguments.add_argument("--output", required=True, type=Path, metavar="DIR")
+    arguments.add_argument(
+        "--size", type=int, default=VocabSettings.size, help="%(default)s pieces"
+    )
+    arguments.add_argument("--kind", choices=typing.get_args(VocabKind), default=VocabSettings.kind)
+    arguments.add_argument("--lowercase", action="store_true")
+    arguments.add_argument("--seed", type=int, default=0, help="for the sample of a large corpus")
+    cli.add_data_flags(arguments, "text", "separator", "layout")
+    options = arguments.parse_args(argv)
+    require_unused(options.output)
+
+    from bert_jax.data.corpus import open_corpus
+    from bert_jax.data.sampling import lines_of, vocabulary_sample
+    from bert_jax.text.learn import learn_tokenizer
+
+    data = cli.data_settings(options)
+    corpora = [
+        open_corpus(source, text=data.text, layout=data.layout, separator=data.separator)
+        for source in options.sources
+    ]
+    for description in dict.fromkeys(corpus.describe() for corpus in corpora):
+        say(f"Corpus: {description}")
+    documents = (document for corpus in corpora for document in corpus.documents())
+    lines = lines_of(vocabulary_sample(documents, options.seed))
+    tokenizer = learn_tokenizer(lines, options.size, options.kind, options.lowercase)
+    with whole_folder(options.output) as folder:
+        tokenizer.save(folder)
+    print(f"{options.output}: {tokenizer.describe()}")
+
+
+if __name__ == "__main__":
+    cli.run(main)
