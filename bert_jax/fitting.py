@@ -38,6 +38,7 @@ from bert_jax.training.writers import Writers, read_metrics
 def fit(config: Config | Settings, workdir: str | Path) -> dict[str, Any]:
     """Does whatever the run in `workdir` still lacks, and returns its summary."""
     started = time.time()
+    hardware.tune_process()
     settings = config if isinstance(config, Settings) else load_settings(config)
     folder = Workdir(workdir)
     inputs = input_hashes(settings.data)
@@ -107,7 +108,6 @@ def _check_resumable(folder: Workdir, steps: int) -> None:
 
 
 def _train(setup: Setup, pretrained: Bundle | None, folder: Workdir, started: float) -> dict:
-    hardware.tune_process()
     task, train, splits = setup.task, setup.settings.train, setup.dataset.splits
     layout = state_layout(setup.shapes, setup.optimizer, setup.mesh)
     step = make_step(task, setup.bert, setup.optimizer, layout, setup.mesh, setup.accumulation)

@@ -19,12 +19,12 @@ _TOKENS_PER_PASS = 4096
 
 
 def load(model: str | Path, precision: PrecisionName = "auto") -> "Model":
+    hardware.tune_process()
     return Model(load_bundle(model), precision)
 
 
 class Model:
     def __init__(self, bundle: Bundle, precision: PrecisionName = "auto") -> None:
-        hardware.tune_process()
         self._bundle, self._mesh = bundle, make_mesh()
         self._bert = Bert(bundle.config, hardware.choose_kernels(bundle.config, precision))
         self._params = jax.device_put(bundle.params, replicated(self._mesh))

@@ -14,12 +14,10 @@ from pathlib import Path
 from bert_jax.errors import UserError
 
 MAX_LINE_LENGTH = 100_000_000
-ENCODINGS = ["utf_8", "utf_16", "cp949", "cp1252"]
+ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp949", "cp1252"]
 BLOCK_BYTES = 1 << 18
 
 _CLUTTER = re.compile(r"\..*|~\$.*|.*~|__MACOSX|__pycache__|Thumbs\.db|desktop\.ini", re.I)
-# Up to the last blank, unless that byte is part of a UTF-16 surrogate pair.
-_UP_TO_LAST_BLANK = re.compile(rb".*[ \r\n](?=[^\xdc-\xdf])", re.DOTALL)
 
 
 def expand(source: str) -> list[Path]:
@@ -126,13 +124,11 @@ def head(lines: Iterable[str], count: int, characters: int = 1_000_000) -> list[
 
 @lru_cache(maxsize=1)  # A file is opened several times in a row.
 def _encoding(data: bytes) -> str:
-    from charset_normalizer import from_bytes
+    import chardet
 
-    if len(data) == BLOCK_BYTES and (whole := _UP_TO_LAST_BLANK.match(data)):
-        data = data[: whole.end() // 2 * 2]  # Half a character would rule out the right encoding.
-    # The default threshold takes informal Korean for noise.
-    match = from_bytes(data, cp_isolation=ENCODINGS, threshold=0.5).best()
-    return match.encoding if match else "utf_8"  # Which then fails, at the line to blame.
+    # What fits no encoding is read as UTF-8, and then fails at the line to blame.
+    found = chardet.detect(data, include_encodings=ENCODINGS, no_match_encoding="utf-8")
+    return "utf-8" if found["encoding"] in (None, "ascii") else str(found["encoding"])
 
 
 def _not_text(path: Path, line: int, found: str) -> UserError:

@@ -27,10 +27,25 @@ def assign_rows(lengths: np.ndarray, row_length: int) -> np.ndarray:
 
     That fills rows and gives each about as many examples, so that few slots a row suffice.
     """
-    loads = [(0, row) for row in range(-(-int(lengths.sum()) // row_length))]
     order = np.argsort(-lengths, kind="stable")
+    longest_first = lengths[order].tolist()
+    opened = -(-sum(longest_first) // row_length)
+    while True:
+        assigned = _deal(longest_first, opened, row_length)
+        needed = max(assigned, default=-1) + 1
+        if needed <= opened:
+            break
+        # Rows opened late would be crowded with the shortest examples. Open them at the start.
+        opened = max(needed, round(1.002 * opened))
+    rows = np.empty(len(lengths), int)
+    rows[order] = assigned
+    return rows
+
+
+def _deal(lengths: list[int], opened: int, row_length: int) -> list[int]:
+    loads = [(0, row) for row in range(opened)]
     assigned = []
-    for length in lengths[order].tolist():
+    for length in lengths:
         load, row = loads[0]
         if load + length <= row_length:
             heapq.heapreplace(loads, (load + length, row))
@@ -38,9 +53,7 @@ def assign_rows(lengths: np.ndarray, row_length: int) -> np.ndarray:
             row = len(loads)
             heapq.heappush(loads, (length, row))
         assigned.append(row)
-    rows = np.empty(len(lengths), int)
-    rows[order] = assigned
-    return rows
+    return assigned
 
 
 def pack(examples: Examples, row_length: int, rows: np.ndarray | None = None) -> Batch:

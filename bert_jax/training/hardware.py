@@ -1,6 +1,7 @@
 """Choosing what suits the machine: precision, kernels, and how much to compute at once."""
 
 import ctypes
+import importlib.util
 import os
 import platform
 from pathlib import Path
@@ -20,14 +21,19 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from glibc's malloc
 
 
 def tune_process() -> None:
-    """Keeps compiled programs between runs, and freed memory between steps."""
+    """Keeps compiled programs between runs, and freed memory between steps.
+
+    Call it before JAX or any other library starts threads.
+    """
     if not jax.config.values["jax_compilation_cache_dir"]:
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "bert-jax"
         jax.config.update("jax_compilation_cache_dir", str(cache))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
-    if jax.default_backend() == "cpu" and platform.libc_ver()[0] == "glibc":
+    # Asking JAX for its devices would start its threads, each with an allocator of its own.
+    accelerated = importlib.util.find_spec("jax_plugins") or importlib.util.find_spec("libtpu")
+    if not accelerated and platform.libc_ver()[0] == "glibc":
         # XLA allocates its scratch space anew in each step, and faulting those pages in again
-        # would take a quarter of the time.
+        # would take up to half of the time.
         libc = ctypes.CDLL(None)
         for option, value in ((_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, -1), (_M_ARENA_MAX, 1)):
             libc.mallopt(option, value)
