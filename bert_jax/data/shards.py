@@ -104,10 +104,10 @@ class Dataset:
 
 
 def describe_examples(batches: Iterable[Batch], tokenizer: Tokenizer) -> Iterator[str]:
-    """Each example's tokens, then its labels."""
+    """Each example's tokens, then its labels. Shuffled, since rows are packed by length."""
     for batch in batches:
         starts = batch.starts
-        for row, slot in np.argwhere(batch.lengths):
+        for row, slot in np.random.default_rng(0).permutation(np.argwhere(batch.lengths)):
             span = row, slice(starts[row, slot], starts[row, slot] + batch.lengths[row, slot])
             labels = {name: array[row, slot] for name, array in batch.example_labels.items()}
             labels |= {name: array[span] for name, array in batch.token_labels.items()}

@@ -3,6 +3,7 @@
 Dimensions: R rows, Q queries, L keys, N heads, D head size.
 """
 
+from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 import jax
@@ -47,10 +48,11 @@ def attend_plain(
     keys: RowKeys | None,
 ) -> Array:
     query, key, value = (x.swapaxes(1, 2) for x in (query, key, value))
-    scores = matmul(query, key, precision, True) * query.shape[-1] ** -0.5
+    exact = replace(precision, activations=jnp.float32)
+    scores = matmul(query, key, exact, True) * query.shape[-1] ** -0.5
     weights = jax.nn.softmax(jnp.where(mask.dense(), scores, -1e30))
-    context = matmul(dropout(weights, rate, keys), value, precision)
-    return context.swapaxes(1, 2).astype(precision.activations)
+    context = matmul(dropout(weights, rate, keys).astype(value.dtype), value, precision)
+    return context.swapaxes(1, 2)
 
 
 def attend_cudnn(

@@ -60,8 +60,8 @@ class Dense(Block):
     def __call__(self, x: Array, size: int) -> Array:
         precision = self.kernels.precision
         kernel, bias = self.weight("kernel", x.shape[-1], size), self.weight("bias", size)
-        y = matmul(x.reshape(-1, x.shape[-1]), kernel, precision) + bias
-        return y.astype(precision.activations).reshape(*x.shape[:-1], size)
+        y = matmul(x.reshape(-1, x.shape[-1]), kernel, precision)
+        return (y + bias.astype(y.dtype)).reshape(*x.shape[:-1], size)
 
 
 class LayerNorm(Block):

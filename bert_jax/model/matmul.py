@@ -19,7 +19,7 @@ class Precision:
 
 @partial(jax.custom_vjp, nondiff_argnums=(2, 3))
 def matmul(a: Array, b: Array, precision: Precision, transpose_b: bool = False) -> Array:
-    """`a @ b` or `a @ b.mT`, in float32.
+    """`a @ b` or `a @ b.mT`, in the type of activations.
 
     Autodiff would hand float32 gradients to both backward products, at half the speed.
     """
@@ -29,22 +29,21 @@ def matmul(a: Array, b: Array, precision: Precision, transpose_b: bool = False) 
 def _forward(a: Array, b: Array, precision: Precision, transpose_b: bool) -> tuple[Array, tuple]:
     dtypes = jnp.zeros((), a.dtype), jnp.zeros((), b.dtype)
     a, b = a.astype(precision.operands), b.astype(precision.operands)
-    return product(a, b, precision, transpose_b), (a, b, dtypes)
+    return product(a, b, precision, transpose_b, precision.activations), (a, b, dtypes)
 
 
 def _backward(precision: Precision, transpose_b: bool, saved: tuple, grad: Array) -> tuple:
     a, b, (like_a, like_b) = saved
     grad = grad.astype(precision.operands)
-    grad_a = product(grad, b, precision, not transpose_b)
+    grad_a = product(grad, b, precision, not transpose_b, like_a.dtype)
     left, right = (grad, a) if transpose_b else (a, grad)
-    grad_b = product(left.mT, right, precision)
-    return grad_a.astype(like_a.dtype), grad_b.astype(like_b.dtype)
+    return grad_a, product(left.mT, right, precision, False, like_b.dtype)
 
 
 matmul.defvjp(_forward, _backward)
 
 
-def product(a: Array, b: Array, precision: Precision, transpose_b: bool = False) -> Array:
+def product(a: Array, b: Array, precision: Precision, transpose_b: bool = False, dtype: DTypeLike = jnp.float32) -> Array:
     """The bare product of operands that are already cast, for hand-written gradients."""
 
     # XLA's fast bfloat16 CPU kernel takes row-major arrays only; given a transposed one, XLA
@@ -57,6 +56,6 @@ def product(a: Array, b: Array, precision: Precision, transpose_b: bool = False)
         pin(a),
         pin(b),
         precision="highest" if precision.operands == jnp.float32 else None,
-        preferred_element_type=jnp.float32,
+        preferred_element_type=dtype,
     )
     return pin(result)

@@ -11,7 +11,7 @@ import optax
 from bert_jax.config import TrainSettings, unknown
 from bert_jax.errors import UserError
 
-_OPTIMIZERS = (
+OPTIMIZERS = (
     *("adamw", "adam", "adabelief", "adafactor", "adagrad", "adamaxw", "adan", "amsgrad"),
     *("lamb", "lion", "nadamw", "radam", "rmsprop", "sgd", "yogi"),
 )
@@ -24,8 +24,8 @@ class Optimizer(NamedTuple):
 
 
 def optimizer_factory(name: str) -> Callable[..., optax.GradientTransformation]:
-    if name not in _OPTIMIZERS:
-        raise unknown("train.optimizer", name, _OPTIMIZERS)
+    if name not in OPTIMIZERS:
+        raise unknown("train.optimizer", name, OPTIMIZERS)
     return getattr(optax, name)
 
 

@@ -1,0 +1,1 @@
+"""Timings beside other tools. docs/performance.md explains each."""

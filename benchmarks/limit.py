@@ -1,0 +1,22 @@
+"""Prints the machine's best bfloat16 matrix product rate, in FLOP/s."""
+
+import json
+import timeit
+
+import jax
+import jax.numpy as jnp
+
+from bert_jax.training.hardware import tune_process
+
+
+def main() -> None:
+    tune_process()
+    size = 2048 if jax.default_backend() == "cpu" else 8192
+    a, b = jax.random.normal(jax.random.key(0), (2, size, size), jnp.bfloat16)
+    product = jax.jit(lambda a, b: jnp.matmul(a, b, preferred_element_type=jnp.float32))
+    times = timeit.repeat(lambda: jax.block_until_ready([product(a, b) for _ in range(5)]), number=1, repeat=20)
+    print(json.dumps({"rate": 5 * 2 * size**3 / min(times), "backend": jax.default_backend()}))
+
+
+if __name__ == "__main__":
+    main()

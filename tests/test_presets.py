@@ -1,0 +1,67 @@
+import pytest
+
+import bert_jax
+from bert_jax.errors import UserError
+from bert_jax.presets import config_name, load_settings
+
+
+@pytest.mark.parametrize(
+    ("key", "typed", "value"),
+    [
+        ("train.warmup", "0.1", 0.1),
+        ("train.warmup", "500", 500),
+        ("train.steps", "1e4", 10_000),
+        ("train.epochs", "2.5", 2.5),
+        ("train.learning_rate", "1", 1.0),
+        ("data.text", "1", "1"),
+        ("data.whole_word", "True", True),
+        ("data.lowercase", "false", False),
+        ("data.sentence_task", "none", "none"),
+        ("model.hidden_dropout_prob", "0", 0.0),
+        ("tokenizer", "google-bert/bert-base-cased", "google-bert/bert-base-cased"),
+    ],
+)
+def test_each_form_of_a_key_works_on_the_command_line(key, typed, value):
+    assert load_settings("pretrain:tiny", {key: typed}).flat()[key] == value
+
+
+@pytest.mark.parametrize(
+    ("config", "keys", "message"),
+    [
+        ("pretrain", {"train.learning_rat": "1"}, r"Did you mean train\.learning_rate"),
+        ("pretrain", {"batch_size": "1"}, r"Did you mean train\.batch_size"),
+        ("pretrain", {"train.steps": "-3"}, "whole number of at least 1"),
+        ("pretrain", {"train.steps": "2.5"}, "whole number"),
+        ("pretrain", {"data.mask_rate": "15"}, "from 0.001 to 0.999"),
+        ("pretrain", {"train.precision": "half"}, "auto, bfloat16, float32"),
+        ("pretrain:tinny", {}, "Did you mean tiny"),
+        ("pretrian", {}, "Did you mean pretrain"),
+        ("mine.py", {}, "no config file mine.py"),
+    ],
+)
+def test_mistakes_come_with_a_remedy(config, keys, message):
+    with pytest.raises(UserError, match=message):
+        load_settings(config, keys)
+
+
+def test_setting_epochs_overrides_the_presets_steps():
+    config = bert_jax.preset("pretrain_paper")
+    config.train.epochs = 2
+    for settings in (load_settings(config), load_settings("pretrain_paper", {"train.epochs": "2"})):
+        assert (settings.train.steps, settings.train.epochs) == (None, 2)
+
+
+def test_a_users_file_extends_a_preset_and_its_typos_are_caught(tmp_path):
+    path = tmp_path / "mine.py"
+    source = (
+        "import bert_jax\ndef get_config(size):\n"
+        "    config = bert_jax.preset(f'pretrain:{size}')\n"
+        "    config.train.%s = 7\n    return config\n"
+    )
+    path.write_text(source % "seed")
+    settings = load_settings(f"{path}:mini")
+    assert (settings.train.seed, settings.model["hidden_size"]) == (7, 256)
+    assert config_name(f"{path}:mini") == "mine-mini"
+    path.write_text(source % "sead")
+    with pytest.raises(UserError, match=r"train\.sead.*train\.seed"):
+        load_settings(f"{path}:mini")

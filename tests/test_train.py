@@ -1,0 +1,221 @@
+"""The `train` command, end to end."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import filelock
+import jax
+import pytest
+
+from bert_jax.bundle import load_bundle
+from bert_jax.training.checkpoint import saved_steps
+from bert_jax.training.writers import read_metrics
+
+
+@pytest.fixture
+def train(command, toy_keys, tmp_path):
+    def run(keys=None, *flags, workdir=tmp_path / "run", config="pretrain"):
+        keys = toy_keys | (keys or {})
+        return command("train", "--config", config, "--workdir", workdir, *flags, keys=keys)
+
+    return run
+
+
+@pytest.fixture
+def finished(toy_run, tmp_path):
+    return shutil.copytree(toy_run, tmp_path / "run")
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def losses(workdir):
+    return {line["step"]: line["loss"] for line in read_metrics(workdir / "metrics.jsonl")}
+
+
+def test_a_run_learns_reports_and_leaves_its_files(train, tmp_path):
+    out, err = train({"train.steps": 300, "train.learning_rate": 0.01})
+    summary = json.loads(out)
+    assert summary == json.loads((tmp_path / "run/summary.json").read_text())
+    assert summary["eval"]["mask_token_loss"] < summary["eval"]["unigram_loss"] - 0.1
+    assert summary["steps"] == 300 and summary["tokens_per_second"] > 0 and summary["fill"] > 0.97
+    for word in ("Device", "float32", "parameters", "documents", "[UNK]", "paired", "holding out"):
+        assert word in err
+    assert list(losses(tmp_path / "run")) == list(range(5, 301, 5))
+    assert list((tmp_path / "run/tensorboard").glob("events.*"))
+
+
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGTERM])
+def test_a_stopped_run_resumes_with_the_losses_of_an_unbroken_one(train, toy_keys, tmp_path, stop):
+    keys = {"train.steps": 400, "train.checkpoint_every": 13}
+    flags = [f"--config.{key}={value}" for key, value in (toy_keys | keys).items()]
+    broken = tmp_path / "broken"
+    arguments = ["-m", "bert_jax.train", "--config", "pretrain", "--workdir", broken, *flags]
+    with subprocess.Popen([sys.executable, *arguments], stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None and not saved_steps(broken / "checkpoints"):
+            time.sleep(0.01)
+        process.send_signal(stop)
+    assert process.returncode and not (broken / "summary.json").exists()
+    assert load_bundle(broken).params.keys() >= {"encoder", "masked_lm"}
+
+    keys["train.checkpoint_every"] = 1000
+    assert "Resuming from step" in train(keys, workdir=broken).err
+    train(keys)
+    # A GPU adds up gradients in no fixed order.
+    tolerance = 0 if jax.default_backend() == "cpu" else 1e-3
+    assert losses(broken) == pytest.approx(losses(tmp_path / "run"), rel=0, abs=tolerance)
+
+
+def test_a_finished_run_is_left_alone_even_through_its_own_config(command, train, finished):
+    before = contents(finished)
+    assert "is finished" in train().err
+    assert "is finished" in command("train", "--config", finished / "config.json", "--workdir", finished).err
+    assert contents(finished) == before
+
+
+def test_more_steps_and_another_accumulation_continue_a_run(train, finished):
+    before = losses(finished)
+    assert json.loads(train({"train.steps": 30, "train.accumulation": 2}).out)["steps"] == 30
+    assert list(losses(finished).items())[:-2] == list(before.items())
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"train.learning_rate": 0.5, "vocab.size": 500}, r"learning_rate \(was 0.002.*vocab.size"),
+        ({"model.num_hidden_layers": 1}, r"different run.*num_hidden_layers \(was 2, now 1\)"),
+        ({"train.steps": 10}, "already trained for 20 steps"),
+    ],
+)
+def test_a_different_run_is_refused_and_overwrites_nothing(train, finished, keys, message):
+    before = contents(finished)
+    with pytest.raises(SystemExit, match=message):
+        train(keys)
+    assert contents(finished) == before
+
+
+def test_changed_data_is_refused(train, documents, tmp_path):
+    corpus = tmp_path / "corpus.txt"
+    corpus.write_text("\n".join(documents))
+    train({"data.train": corpus})
+    corpus.write_text("\n".join(documents[1:]))
+    with pytest.raises(SystemExit, match=r"the files of data\.train"):
+        train({"data.train": corpus, "train.steps": 30})
+
+
+def test_a_folder_with_someone_elses_files_is_refused(train, tmp_path):
+    (tmp_path / "run").mkdir()
+    (tmp_path / "run/config.json").write_text("{}")
+    with pytest.raises(SystemExit, match="not part of a bert-jax run"):
+        train()
+    assert contents(tmp_path) == {tmp_path / "run/config.json": b"{}"}
+
+
+def test_two_runs_cannot_share_a_workdir(train, finished):
+    with filelock.FileLock(finished / ".lock"), pytest.raises(SystemExit, match="Another run"):
+        train({"train.steps": 30})
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"data.train": "empty.txt"}, "no text in"),
+        ({"data.train": "missing.txt"}, "No data files at 'missing.txt'"),
+        ({"data.eval": "empty.txt"}, "no text in"),
+        ({"data.train": None}, "no training data"),
+        ({"train.step": 5}, r"Unknown config key 'train.step'. Did you mean train.steps"),
+        ({"train.optimizer": "adamm"}, "Did you mean adam"),
+        ({"model.vocab_size": 100}, "tokenizer has 600"),
+        ({"model.max_position_embeddings": 16}, "only 16 positions"),
+        ({"mesh.fsdp": 7}, "must divide"),
+        ({"train.attention": "cudnn"}, "cudnn needs.*bfloat16"),
+    ],
+)
+def test_a_mistake_stops_the_run_before_anything_is_written(train, tmp_path, monkeypatch, keys, message):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "empty.txt").write_text("\n \n")
+    with pytest.raises(SystemExit, match=message):
+        train(keys)
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_vocabulary_that_does_not_fit_the_corpus_stops_the_run(train, toy_run, tmp_path):
+    (tmp_path / "ko.txt").write_text("정말 재미있는 영화였다\n다시 보고 싶지 않다\n", encoding="utf-8")
+    with pytest.raises(SystemExit, match="unknown to the tokenizer"):
+        train({"data.train": tmp_path / "ko.txt", "tokenizer": toy_run / "model"})
+
+
+def test_a_larger_vocab_size_is_honoured_and_no_pairs_turn_the_sentence_task_off(train, documents, tmp_path):
+    words = [word for word in " ".join(documents).split() if word.isalpha()]
+    (tmp_path / "a.txt").write_text("\n".join(" ".join(words[i : i + 7]) for i in range(0, 7000, 7)))
+    out, err = train({"data.train": tmp_path / "a.txt", "model.vocab_size": 640})
+    assert "sentence task is off" in err and "next_sentence_loss" not in json.loads(out)["eval"]
+    params = load_bundle(tmp_path / "run").params
+    assert len(params["masked_lm"]["bias"]) == 640
+    assert (tmp_path / "run/model/model.safetensors").read_bytes().count(b"seq_relationship") == 2
+
+
+def test_a_dry_run_prints_the_plan_and_writes_nothing(train, tmp_path):
+    out, err = train({"train.accumulation": 3}, "--dry-run")
+    assert json.loads(out)["model"]["vocab_size"] == 600
+    assert "parameters" in err and "empty rows" in err
+    assert not (tmp_path / "run").exists()
+
+
+def test_rows_in_memory_train_as_records_do(train, toy_run, tmp_path, monkeypatch):
+    monkeypatch.setattr("bert_jax.fitting.has_tensorflow", lambda: False)
+    train()
+    assert not (tmp_path / "run/records").exists()
+    assert losses(tmp_path / "run") == pytest.approx(losses(toy_run), abs=1e-5)
+
+
+def test_divergence_stops_the_run_and_a_lower_rate_can_then_start(train, tmp_path):
+    with pytest.raises(SystemExit, match="diverged"):
+        train({"train.learning_rate": 1e30})
+    assert not saved_steps(tmp_path / "run/checkpoints")
+    assert json.loads(train().out)["steps"] == 20
+
+
+def test_a_step_with_nothing_to_learn_is_an_error(train, monkeypatch):
+    from bert_jax import fitting
+
+    batches = fitting.training_batches
+    emptied = lambda *arguments: (b.take(slice(0)).padded(b.rows) for b in batches(*arguments))  # noqa: E731
+    monkeypatch.setattr(fitting, "training_batches", emptied)
+    with pytest.raises(SystemExit, match="Step 1 has nothing to learn"):
+        train()
+
+
+def test_a_failed_background_save_stops_the_run_and_keeps_the_last_checkpoint(train, finished, monkeypatch):
+    rename = os.rename
+
+    def full_disk(source, target, **options):
+        if "checkpoints" in str(target):
+            raise OSError(28, "No space left on device")
+        rename(source, target, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "rename", full_disk)
+        with pytest.raises(SystemExit, match=r"Saving a checkpoint.*No space left"):
+            train({"train.steps": 5000, "train.checkpoint_every": 25})
+    assert saved_steps(finished / "checkpoints") == [20] and max(losses(finished)) <= 50
+    assert json.loads(train({"train.steps": 30}).out)["steps"] == 30
+
+
+def test_a_checkpoint_restores_on_other_devices(train, toy_keys, finished, tmp_path):
+    other = shutil.copytree(finished, tmp_path / "other")
+    keys = toy_keys | {"train.steps": 30, "mesh.fsdp": 2}
+    flags = [f"--config.{key}={value}" for key, value in keys.items()]
+    subprocess.run(
+        [sys.executable, "-m", "bert_jax.train", "--config", "pretrain", "--workdir", other, *flags],
+        env=os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "4"},
+        check=True,
+    )
+    train({"train.steps": 30})
+    assert losses(other) == pytest.approx(losses(finished), abs=1e-4)
