@@ -14,7 +14,9 @@ def main() -> None:
     size = 2048 if jax.default_backend() == "cpu" else 8192
     a, b = jax.random.normal(jax.random.key(0), (2, size, size), jnp.bfloat16)
     product = jax.jit(lambda a, b: jnp.matmul(a, b, preferred_element_type=jnp.float32))
-    times = timeit.repeat(lambda: jax.block_until_ready([product(a, b) for _ in range(5)]), number=1, repeat=20)
+    times = timeit.repeat(
+        lambda: jax.block_until_ready([product(a, b) for _ in range(5)]), number=1, repeat=20
+    )
     print(json.dumps({"rate": 5 * 2 * size**3 / min(times), "backend": jax.default_backend()}))
 
 

@@ -26,7 +26,9 @@ def main() -> None:
         for size in sizes:
             write_corpus(source, folder / "corpus.txt", size * 10**6)
             keys = {"data.train": folder / "corpus.txt", "tokenizer": folder / "vocab"}
-            seconds, peak = measure("--config", "pretrain", "--output", str(folder / str(size)), *flags(keys))
+            seconds, peak = measure(
+                "--config", "pretrain", "--output", str(folder / str(size)), *flags(keys)
+            )
             table.row(size, f"{seconds:.1f}", f"{peak / 1e6:,.0f}")
 
 
@@ -42,7 +44,9 @@ def write_corpus(source: Path, path: Path, size: int) -> None:
 
 def measure(*arguments: str) -> tuple[float, int]:
     start, peak = time.perf_counter(), 0
-    process = psutil.Popen([sys.executable, "-m", "bert_jax.prepare", *arguments], stderr=subprocess.DEVNULL)
+    process = psutil.Popen(
+        [sys.executable, "-m", "bert_jax.prepare", *arguments], stderr=subprocess.DEVNULL
+    )
     while process.poll() is None:
         with contextlib.suppress(psutil.Error):
             family = [process, *process.children(recursive=True)]

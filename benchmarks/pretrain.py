@@ -10,7 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.common import KEEP_FREED_MEMORY, SHARED_DATA, Table, against, flags, require, run_module
+from benchmarks.common import (
+    KEEP_FREED_MEMORY,
+    SHARED_DATA,
+    Table,
+    against,
+    flags,
+    require,
+    run_module,
+)
 from bert_jax.batch import concatenate
 from bert_jax.config import DataSettings
 from bert_jax.tasks.pretrain import Pretrain
@@ -57,7 +65,9 @@ def compare(corpus: Path, size: str, options: Any, machine: dict, folder: Path) 
         "train.eval_every": 1000,
     }
     workdir = folder / "run"
-    summary = run_module("bert_jax.train", "--config", f"pretrain:{size}", "--workdir", workdir, *flags(keys))
+    summary = run_module(
+        "bert_jax.train", "--config", f"pretrain:{size}", "--workdir", workdir, *flags(keys)
+    )
     ours = summary["tokens_per_second"]
     os.sync()  # Writing the checkpoint out would slow the next timing.
 

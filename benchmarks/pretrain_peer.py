@@ -30,7 +30,8 @@ def collate(examples: dict[str, np.ndarray], chosen: np.ndarray, mask_id: int) -
     return {
         "input_ids": ids.put(masked, torch.full_like(masked, mask_id)),
         "attention_mask": real.long(),
-        "token_type_ids": real * (places >= torch.tensor(examples["first_lengths"][chosen])[:, None]).long(),
+        "token_type_ids": real
+        * (places >= torch.tensor(examples["first_lengths"][chosen])[:, None]).long(),
         "labels": labels,
         "next_sentence_label": sentence.masked_fill(sentence < 0, -100),
         "masked": masked,
@@ -55,7 +56,9 @@ def main(peer: str, workdir: Path, examples_file: Path, batch_size: int, steps: 
     tuned = peer != "default"
     chosen = choose_batches(examples["lengths"], batch_size, steps, grouped=tuned)
     batches = [collate(examples, batch, int(examples["mask_id"])) for batch in chosen]
-    rate = training_rate(model, rewritten_loss if peer == "rewritten" else stock_loss, batches, tuned)
+    rate = training_rate(
+        model, rewritten_loss if peer == "rewritten" else stock_loss, batches, tuned
+    )
     print(json.dumps({"tokens_per_second": rate}))
 
 

@@ -16,7 +16,9 @@ Inputs = dict[str, torch.Tensor]
 
 def choose_batches(lengths: np.ndarray, size: int, count: int, grouped: bool) -> list[np.ndarray]:
     """Grouping sorts 50 batches at a time, as transformers does; we time an even spread of them."""
-    pool = np.random.default_rng(0).choice(len(lengths), 50 * size, replace=50 * size > len(lengths))
+    pool = np.random.default_rng(0).choice(
+        len(lengths), 50 * size, replace=50 * size > len(lengths)
+    )
     if grouped:
         pool = pool[np.argsort(-lengths[pool], kind="stable")]
     return list(pool.reshape(50, size)[((np.arange(count) + 0.5) * 50 / count).astype(int)])
@@ -32,7 +34,10 @@ def autocast(enabled: bool = True) -> torch.autocast:
 
 
 def make_step(
-    model: torch.nn.Module, loss_of: Callable[[Inputs], torch.Tensor], optimizer: torch.optim.Optimizer, tuned: bool
+    model: torch.nn.Module,
+    loss_of: Callable[[Inputs], torch.Tensor],
+    optimizer: torch.optim.Optimizer,
+    tuned: bool,
 ) -> Callable[[Inputs], None]:
     if tuned and DEVICE == "cuda":
         loss_of = torch.compile(loss_of)
@@ -49,11 +54,16 @@ def make_step(
 
 
 def training_rate(
-    model: torch.nn.Module, loss_of: Callable[[Inputs], torch.Tensor], batches: list[Inputs], tuned: bool
+    model: torch.nn.Module,
+    loss_of: Callable[[Inputs], torch.Tensor],
+    batches: list[Inputs],
+    tuned: bool,
 ) -> float:
     """Real tokens a second. Batches are made beforehand, and tuned peers have seen every shape."""
     model.to(DEVICE).train()
-    step = make_step(model, loss_of, torch.optim.AdamW(model.parameters(), 1e-4, fused=tuned), tuned)
+    step = make_step(
+        model, loss_of, torch.optim.AdamW(model.parameters(), 1e-4, fused=tuned), tuned
+    )
     batches = [{name: tensor.to(DEVICE) for name, tensor in inputs.items()} for inputs in batches]
     by_shape = {inputs["input_ids"].shape: inputs for inputs in batches}
     for inputs in [batches[-1], *(by_shape.values() if tuned else [])]:

@@ -27,13 +27,19 @@ def test_vocab_reads_every_file_by_column_and_never_overwrites(command, tmp_path
     arguments = "vocab", tmp_path / "*.txt", "--output", tmp_path / "v"
     assert "2 files" in command(*arguments).err
     vocabulary = (tmp_path / "v/vocab.txt").read_text(encoding="utf-8")
-    assert "▁사과\n" in vocabulary and "▁바나나\n" in vocabulary and not set("␞78") & set(vocabulary)
+    assert (
+        "▁사과\n" in vocabulary and "▁바나나\n" in vocabulary and not set("␞78") & set(vocabulary)
+    )
     with pytest.raises(SystemExit, match="already exists"):
         command(*arguments)
 
 
-def test_show_prints_examples_and_text_that_spells_a_special_token_stays_text(command, toy_keys, tmp_path):
-    (tmp_path / "a.txt").write_text("\n".join(f"Write [SEP] or [MASK] {n} times" for n in range(50)))
+def test_show_prints_examples_and_text_that_spells_a_special_token_stays_text(
+    command, toy_keys, tmp_path
+):
+    (tmp_path / "a.txt").write_text(
+        "\n".join(f"Write [SEP] or [MASK] {n} times" for n in range(50))
+    )
     keys = toy_keys | {"data.train": tmp_path / "a.txt"}
     lines = command("prepare", "--config", "pretrain", "--show", 3, keys=keys).out.splitlines()
     assert len(lines) == 3
@@ -49,7 +55,9 @@ def test_prepared_records_train_as_their_text_does(command, toy_keys, toy_run, t
     with pytest.raises(SystemExit, match=r"data\.max_length is 64.*already made"):
         command(*arguments, keys=keys | {"data.max_length": 64})
     command(*arguments, keys=keys)
-    ours, expected = (read_metrics(run / "metrics.jsonl")[-1] for run in (tmp_path / "run", toy_run))
+    ours, expected = (
+        read_metrics(run / "metrics.jsonl")[-1] for run in (tmp_path / "run", toy_run)
+    )
     assert ours["eval"] == pytest.approx(expected["eval"])
 
 

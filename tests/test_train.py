@@ -39,15 +39,16 @@ def losses(workdir):
     return {line["step"]: line["loss"] for line in read_metrics(workdir / "metrics.jsonl")}
 
 
-def test_a_run_learns_reports_and_leaves_its_files(train, tmp_path):
-    out, err = train({"train.steps": 300, "train.learning_rate": 0.01})
+def test_a_run_learns_reports_and_leaves_its_files(train, toy_run, tmp_path):
+    out, err = train({"train.steps": 1500, "train.learning_rate": 0.005})
     summary = json.loads(out)
     assert summary == json.loads((tmp_path / "run/summary.json").read_text())
-    assert summary["eval"]["mask_token_loss"] < summary["eval"]["unigram_loss"] - 0.1
-    assert summary["steps"] == 300 and summary["tokens_per_second"] > 0 and summary["fill"] > 0.97
+    barely_trained = json.loads((toy_run / "summary.json").read_text())["eval"]
+    assert summary["eval"]["masked_lm_loss"] < barely_trained["masked_lm_loss"] - 0.3
+    assert summary["steps"] == 1500 and summary["tokens_per_second"] > 0 and summary["fill"] > 0.97
     for word in ("Device", "float32", "parameters", "documents", "[UNK]", "paired", "holding out"):
         assert word in err
-    assert list(losses(tmp_path / "run")) == list(range(5, 301, 5))
+    assert list(losses(tmp_path / "run")) == list(range(5, 1501, 5))
     assert list((tmp_path / "run/tensorboard").glob("events.*"))
 
 
@@ -75,7 +76,10 @@ def test_a_stopped_run_resumes_with_the_losses_of_an_unbroken_one(train, toy_key
 def test_a_finished_run_is_left_alone_even_through_its_own_config(command, train, finished):
     before = contents(finished)
     assert "is finished" in train().err
-    assert "is finished" in command("train", "--config", finished / "config.json", "--workdir", finished).err
+    assert (
+        "is finished"
+        in command("train", "--config", finished / "config.json", "--workdir", finished).err
+    )
     assert contents(finished) == before
 
 
@@ -137,7 +141,9 @@ def test_two_runs_cannot_share_a_workdir(train, finished):
         ({"train.attention": "cudnn"}, "cudnn needs.*bfloat16"),
     ],
 )
-def test_a_mistake_stops_the_run_before_anything_is_written(train, tmp_path, monkeypatch, keys, message):
+def test_a_mistake_stops_the_run_before_anything_is_written(
+    train, tmp_path, monkeypatch, keys, message
+):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "empty.txt").write_text("\n \n")
     with pytest.raises(SystemExit, match=message):
@@ -146,14 +152,20 @@ def test_a_mistake_stops_the_run_before_anything_is_written(train, tmp_path, mon
 
 
 def test_a_vocabulary_that_does_not_fit_the_corpus_stops_the_run(train, toy_run, tmp_path):
-    (tmp_path / "ko.txt").write_text("정말 재미있는 영화였다\n다시 보고 싶지 않다\n", encoding="utf-8")
+    (tmp_path / "ko.txt").write_text(
+        "정말 재미있는 영화였다\n다시 보고 싶지 않다\n", encoding="utf-8"
+    )
     with pytest.raises(SystemExit, match="unknown to the tokenizer"):
         train({"data.train": tmp_path / "ko.txt", "tokenizer": toy_run / "model"})
 
 
-def test_a_larger_vocab_size_is_honoured_and_no_pairs_turn_the_sentence_task_off(train, documents, tmp_path):
+def test_a_larger_vocab_size_is_honoured_and_no_pairs_turn_the_sentence_task_off(
+    train, documents, tmp_path
+):
     words = [word for word in " ".join(documents).split() if word.isalpha()]
-    (tmp_path / "a.txt").write_text("\n".join(" ".join(words[i : i + 7]) for i in range(0, 7000, 7)))
+    (tmp_path / "a.txt").write_text(
+        "\n".join(" ".join(words[i : i + 7]) for i in range(0, 7000, 7))
+    )
     out, err = train({"data.train": tmp_path / "a.txt", "model.vocab_size": 640})
     assert "sentence task is off" in err and "next_sentence_loss" not in json.loads(out)["eval"]
     params = load_bundle(tmp_path / "run").params
@@ -192,7 +204,9 @@ def test_a_step_with_nothing_to_learn_is_an_error(train, monkeypatch):
         train()
 
 
-def test_a_failed_background_save_stops_the_run_and_keeps_the_last_checkpoint(train, finished, monkeypatch):
+def test_a_failed_background_save_stops_the_run_and_keeps_the_last_checkpoint(
+    train, finished, monkeypatch
+):
     rename = os.rename
 
     def full_disk(source, target, **options):
@@ -213,7 +227,16 @@ def test_a_checkpoint_restores_on_other_devices(train, toy_keys, finished, tmp_p
     keys = toy_keys | {"train.steps": 30, "mesh.fsdp": 2}
     flags = [f"--config.{key}={value}" for key, value in keys.items()]
     subprocess.run(
-        [sys.executable, "-m", "bert_jax.train", "--config", "pretrain", "--workdir", other, *flags],
+        [
+            sys.executable,
+            "-m",
+            "bert_jax.train",
+            "--config",
+            "pretrain",
+            "--workdir",
+            other,
+            *flags,
+        ],
         env=os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "4"},
         check=True,
     )

@@ -1,6 +1,7 @@
 """Documents become packed pretraining rows, with their sentence-pair labels."""
 
 import random
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -14,6 +15,7 @@ from bert_jax.data.spans import Cutter, Span
 from bert_jax.text.tokenizer import Tokenizer
 
 IN_ORDER, SWAPPED, NO_LABEL = 0, 1, -1  # 0 and 1 as in Google's BERT and transformers
+_MOST_LEAN = 4
 
 
 @dataclass(frozen=True)
@@ -57,10 +59,23 @@ class _Pairs:
         chance.shuffle(self.paired)
 
     def swap_halves(self) -> None:
-        """Sentence order: every other pair has its own two segments exchanged."""
-        for turn, index in enumerate(self.paired):
-            self._split(index, self._endings(index)[0])
-            self.labels[index] = SWAPPED if turn % 2 else IN_ORDER
+        """Sentence order: every other pair has its own two segments exchanged.
+
+        Splits are chosen so that the first segment is as often the longer one as the shorter, at
+        every difference in length. A pair that would tip that balance carries no sentence loss.
+        """
+        lean: Counter[int] = Counter()
+        turn = 0
+        for index in self.paired:
+            size = self.spans[index].stop - self.spans[index].start
+            options = [
+                (ending, *_imbalance(size - ending, ending)) for ending in self._endings(index)
+            ]
+            ending, band, sign = min(options, key=lambda option: lean[option[1]] * option[2])
+            self._split(index, ending)
+            if lean[band] * sign < _MOST_LEAN:
+                lean[band] += sign
+                self.labels[index] = SWAPPED if (turn := turn + 1) % 2 else IN_ORDER
         swapped = self.labels == SWAPPED
         self.first[swapped], self.second[swapped] = self.second[swapped], self.first[swapped]
 
@@ -97,3 +112,8 @@ class _Pairs:
     def _split(self, index: int, ending: int) -> None:
         start, stop, _ = self.spans[index]
         self.first[index], self.second[index] = (start, stop - ending), (stop - ending, stop)
+
+
+def _imbalance(first: int, second: int) -> tuple[int, int]:
+    """How unequal two lengths are, in tenths of their sum, and which is the longer."""
+    return 10 * abs(first - second) // (first + second), (first > second) - (first < second)

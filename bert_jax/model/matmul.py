@@ -43,7 +43,13 @@ def _backward(precision: Precision, transpose_b: bool, saved: tuple, grad: Array
 matmul.defvjp(_forward, _backward)
 
 
-def product(a: Array, b: Array, precision: Precision, transpose_b: bool = False, dtype: DTypeLike = jnp.float32) -> Array:
+def product(
+    a: Array,
+    b: Array,
+    precision: Precision,
+    transpose_b: bool = False,
+    dtype: DTypeLike = jnp.float32,
+) -> Array:
     """The bare product of operands that are already cast, for hand-written gradients."""
 
     # XLA's fast bfloat16 CPU kernel takes row-major arrays only; given a transposed one, XLA

@@ -53,7 +53,9 @@ def test_whole_words_are_chosen_together_in_any_vocabulary(documents, kind):
     batch = RowMaker(tokenizer, "none", 64, 0)(0, texts).rows
     _, chosen = masked(batch, tokenizer, whole_word=True)
     tokens = np.vectorize(tokenizer.id_to_token)(batch.ids)
-    inner = np.char.startswith(tokens, "##") if kind == "wordpiece" else np.char.find(tokens, "▁") < 0
+    inner = (
+        np.char.startswith(tokens, "##") if kind == "wordpiece" else np.char.find(tokens, "▁") < 0
+    )
     inner &= ~np.isin(batch.ids, tokenizer.special_ids) & (batch.positions > 1)
     assert chosen[inner].sum() > 100
     assert (chosen == np.roll(chosen, 1, axis=1))[inner].all()

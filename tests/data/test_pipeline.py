@@ -32,7 +32,9 @@ def test_each_epoch_has_every_row_once_in_batches_of_one_shape(sizes, batch_size
     shards = numbered_shards(sizes)
     plan = Plan.create(shards, batch_size)
     for start in (0, plan.steps_per_epoch):
-        batches = list(training_batches(shards, plan, seed, range(start, start + plan.steps_per_epoch)))
+        batches = list(
+            training_batches(shards, plan, seed, range(start, start + plan.steps_per_epoch))
+        )
         seen = np.concatenate(numbers(batches))
         assert sorted(seen[seen > 0]) == list(range(1, sum(sizes) + 1))
         assert all(batch.lengths.shape == (plan.rows, 2) and batch.ids.any() for batch in batches)

@@ -45,7 +45,9 @@ def test_the_bytes_are_the_same_on_any_number_of_cores(write, tmp_path, monkeypa
     assert contents[0] == contents[1]
 
 
-@pytest.mark.parametrize("damage", [lambda data: data[:-9], lambda data: data[:99] + b"??" + data[101:]])
+@pytest.mark.parametrize(
+    "damage", [lambda data: data[:-9], lambda data: data[:99] + b"??" + data[101:]]
+)
 def test_a_damaged_shard_is_named(write, tmp_path, monkeypatch, damage):
     monkeypatch.setattr("loky.cpu_count", lambda: 1)
     write(tmp_path / "r")

@@ -26,7 +26,11 @@ def bundle(toy_run):
     """With weights large enough for every part to matter, and no dropout."""
     bundle, random = load_bundle(toy_run), np.random.default_rng(0)
     params = jax.tree.map(lambda x: x + 0.1 * random.standard_normal(x.shape, "f"), bundle.params)
-    return Bundle(dataclasses.replace(bundle.config, hidden_dropout_prob=0), bundle.task, params)
+    return Bundle(
+        dataclasses.replace(bundle.config, hidden_dropout_prob=0),
+        bundle.task,
+        jax.device_put(params),
+    )
 
 
 @pytest.fixture(scope="module")
@@ -83,7 +87,9 @@ def test_packed_logits_equal_those_of_each_example_alone(bundle, reference, batc
     assert (batch.lengths > 0).sum(1).max() > 1
     real = expected.prediction_logits[inputs["attention_mask"] > 0]
     np.testing.assert_allclose(tokens[batch.sequence_ids > 0], real, atol=1e-4)
-    np.testing.assert_allclose(sentences[batch.lengths > 0], expected.seq_relationship_logits, atol=1e-4)
+    np.testing.assert_allclose(
+        sentences[batch.lengths > 0], expected.seq_relationship_logits, atol=1e-4
+    )
 
 
 @pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-4), ("bfloat16", 3e-2)])
@@ -116,7 +122,9 @@ def test_dropout_is_on_in_training_and_off_in_evaluation(bundle, batch):
     def loss(rate, training):
         config = dataclasses.replace(bundle.config, hidden_dropout_prob=rate)
         forward = partial(bundle.task.forward, training=training)
-        outcome = jax.jit(lambda: run(Bert(config, Kernels()), bundle.params, forward, batch, KEYS))()
+        outcome = jax.jit(
+            lambda: run(Bert(config, Kernels()), bundle.params, forward, batch, KEYS)
+        )()
         return float(outcome.losses["masked_lm_loss"].total)
 
     assert loss(0.5, False) == loss(0, False) != loss(0.5, True)

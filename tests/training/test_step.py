@@ -25,7 +25,9 @@ def step_gradients(workdir, corpus, accumulation=1, fsdp=1, rows=12, clip_norm=0
     optimizer, mesh = Optimizer(optax.sgd(1.0), lambda _: 1.0, clip_norm), make_mesh(fsdp)
     layout = state_layout(bundle.params, optimizer, mesh)
     step = make_step(bundle.task, Bert(config, Kernels()), optimizer, layout, mesh, accumulation)
-    state, _ = step(initial_state(jax.tree.map(np.copy, bundle.params), optimizer, layout), batch, 0, 7)
+    state, _ = step(
+        initial_state(jax.tree.map(np.copy, bundle.params), optimizer, layout), batch, 0, 7
+    )
     return by_path(jax.tree.map(np.subtract, bundle.params, jax.device_get(state.params)))
 
 
@@ -37,7 +39,9 @@ def plain(toy_run, corpus_file):
 def assert_same(gradients, expected):
     largest = max(np.abs(array).max() for array in expected.values())
     for path in expected:
-        np.testing.assert_allclose(gradients[path], expected[path], atol=1e-5 * largest, err_msg=path)
+        np.testing.assert_allclose(
+            gradients[path], expected[path], atol=1e-5 * largest, err_msg=path
+        )
 
 
 def test_accumulation_and_empty_rows_give_the_gradients_of_one_batch(plain, toy_run, corpus_file):
@@ -45,7 +49,9 @@ def test_accumulation_and_empty_rows_give_the_gradients_of_one_batch(plain, toy_
 
 
 @pytest.mark.parametrize(("accumulation", "fsdp"), [(1, 1), (3, 2)])
-def test_four_devices_give_the_gradients_of_one(plain, toy_run, corpus_file, tmp_path, accumulation, fsdp):
+def test_four_devices_give_the_gradients_of_one(
+    plain, toy_run, corpus_file, tmp_path, accumulation, fsdp
+):
     arguments = [toy_run, corpus_file, tmp_path / "gradients.npz", accumulation, fsdp]
     environment = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "4"}
     subprocess.run([sys.executable, __file__, *map(str, arguments)], env=environment, check=True)
