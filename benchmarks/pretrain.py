@@ -20,7 +20,7 @@ from benchmarks.common import (
     run_module,
 )
 from bert_jax.batch import concatenate
-from bert_jax.config import DataSettings
+from bert_jax.data.corpus import open_corpus
 from bert_jax.tasks.pretrain import Pretrain
 from bert_jax.text.importers import load_tokenizer
 
@@ -85,7 +85,7 @@ def compare(corpus: Path, size: str, options: Any, machine: dict, folder: Path) 
 def save_examples(corpus: Path, folder: Path, length: int) -> np.ndarray:
     """Our examples, unpacked for the peers. Returns their lengths."""
     tokenizer = load_tokenizer(folder / "vocab")
-    chunks = Pretrain(tokenizer, length).read(str(corpus), DataSettings())
+    chunks = Pretrain(tokenizer, length).rows(open_corpus(str(corpus)).documents())
     rows = concatenate([chunk.rows for chunk in chunks])
     used = rows.lengths > 0
     np.savez(

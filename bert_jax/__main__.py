@@ -6,7 +6,7 @@ import sys
 
 from bert_jax import cli
 
-VERBS = ("train", "vocab", "prepare", "evaluate")
+VERBS = ("train", "vocab", "prepare", "evaluate", "predict", "embed", "export")
 
 
 def main() -> None:

@@ -4,7 +4,8 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-from bert_jax.bundle import Bundle, load_bundle
+from bert_jax.bundle import Bundle
+from bert_jax.loading import load_bundle
 from bert_jax.config import Settings
 from bert_jax.errors import UserError
 from bert_jax.model.config import ModelConfig, model_keys
@@ -20,7 +21,10 @@ class Architecture:
     def __init__(self, settings: Settings, pretrained: Bundle | None) -> None:
         self._keys = dict(settings.model)
         if settings.model_config:
-            self._inherit(model_keys(read_json(Path(settings.model_config))), "model_config")
+            keys = model_keys(read_json(Path(settings.model_config)), settings.model_config)
+            if pretrained:  # "gelu" is one function to Google and another to transformers.
+                keys.pop("hidden_act", None)
+            self._inherit(keys, "model_config")
         if pretrained:
             self._inherit(dataclasses.asdict(pretrained.config), "init_from")
         self.draft = self._config(settings.data.max_length or 0, 1)

@@ -24,6 +24,13 @@ class Examples(NamedTuple):
     example_labels: Labels  # each [examples, ...]
 
 
+class Outputs(NamedTuple):
+    """What a model computes: [R, L, ...] and [R, E, ...] for a batch, end to end for examples."""
+
+    per_token: Labels
+    per_example: Labels
+
+
 class Batch(NamedTuple):
     """Rows that each hold several examples. A row of zeros is empty, and counts for nothing."""
 
@@ -43,6 +50,11 @@ class Batch(NamedTuple):
         return (self.lengths.cumsum(1) - self.lengths) * (self.lengths > 0)
 
     @property
+    def real(self) -> Array:
+        """[R, L]: whether a token is not padding."""
+        return np.arange(self.ids.shape[1]) < self.lengths.sum(1, keepdims=True)
+
+    @property
     def membership(self) -> Array:
         """[R, E, L]: whether a token belongs to an example."""
         offsets = np.arange(self.ids.shape[1]) - self.starts[..., None]
@@ -57,12 +69,12 @@ class Batch(NamedTuple):
     def positions(self) -> Array:
         """[R, L]: a token's place in its own example."""
         places = np.arange(self.ids.shape[1]) - self.per_token(self.starts)
-        return places * (self.sequence_ids > 0)
+        return places * self.real
 
     @property
     def type_ids(self) -> Array:
         """[R, L]: whether a token lies in the second segment."""
-        return (self.positions >= self.per_token(self.first_lengths)) & (self.sequence_ids > 0)
+        return (self.positions >= self.per_token(self.first_lengths)) & self.real
 
     def per_token(self, values: Array) -> Array:
         """Spreads [R, E] values over the tokens of their examples."""

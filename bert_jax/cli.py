@@ -13,9 +13,11 @@ from bert_jax.errors import Interrupted, UserError
 from bert_jax.storage import to_json
 
 Arguments = Sequence[str] | None
-MODEL_HELP = "a workdir or a model folder"
+MODEL_HELP = "a workdir, a Hugging Face folder, a hub name or a TF1 checkpoint's folder"
 _DATA_FLAGS = {
     "text": "the column of text, by name or by number from 0",
+    "text_pair": "the column of second texts or contexts, or 'none'",
+    "label": "the column of labels, or a comma list of them",
     "separator": "between a table's cells: a character, 'tab', or 'none' for plain text",
     "layout": "what separates documents in plain text: line, blank, heading or file",
     "limit": "use a seeded random sample of this many documents or rows",
@@ -27,7 +29,7 @@ def parser(verb: str, description: str | None) -> argparse.ArgumentParser:
 
 
 def add_data_flags(arguments: argparse.ArgumentParser, *names: str) -> None:
-    for name in names or _DATA_FLAGS:
+    for name in names:
         arguments.add_argument(f"--{name}", help=_DATA_FLAGS[name])
 
 
@@ -36,8 +38,15 @@ def add_precision_flag(arguments: argparse.ArgumentParser) -> None:
         "--precision",
         choices=get_args(PrecisionName),
         default="auto",
-        help="auto uses bfloat16 where the hardware has it",
+        help="auto: float32 to evaluate, else bfloat16 where the hardware has it",
     )
+
+
+def add_model_and_file(arguments: argparse.ArgumentParser) -> None:
+    arguments.add_argument("model", metavar="MODEL", help=MODEL_HELP)
+    arguments.add_argument("file", metavar="FILE", nargs="?", help="default: standard input")
+    add_data_flags(arguments, "text", "text_pair", "label", "separator")
+    add_precision_flag(arguments)
 
 
 def data_settings(options: argparse.Namespace) -> DataSettings:

@@ -24,6 +24,8 @@ Amount = Annotated[float, Range(0)]
 Share = Annotated[float, Range(0, 0.999)]
 VocabKind = Literal["bpe", "unigram", "wordpiece", "char"]
 PrecisionName = Literal["auto", "bfloat16", "float32"]
+PoolingName = Literal["cls", "mean", "max"]
+Keep = Literal["head", "tail", "both"]
 AttentionName = Literal["auto", "plain", "cudnn"]
 
 
@@ -34,15 +36,28 @@ class VocabSettings:
 
 
 @dataclass(frozen=True)
+class HeadSettings:
+    pooling: PoolingName = "cls"
+    layers: Count = 1
+    dropout: Share | None = None
+
+
+@dataclass(frozen=True)
 class DataSettings:
     train: str | None = None
     eval: str | None = None
     test: str | None = None
     text: str | None = None
+    text_pair: str | None = None
+    label: str | None = None
     separator: str | None = None
     lowercase: bool | None = None
     max_length: Annotated[int, Range(8, 32_768)] | None = None
     limit: Count | None = None
+    label_names: str | None = None
+    multi_label: bool | None = None
+    fold: str | None = None
+    keep: Keep = "head"
     layout: Literal["line", "blank", "heading", "file"] | None = None
     mask_rate: Annotated[float, Range(0.001, 0.999)] = 0.15
     whole_word: bool = False
@@ -59,6 +74,11 @@ class TrainSettings:
     warmup: Amount = 0.1
     weight_decay: Amount = 0.01
     clip_norm: Amount = 1.0
+    layer_decay: Annotated[float, Range(0.01, 1)] = 1.0
+    freeze: str | None = None
+    class_weights: str | None = None
+    metric: str | None = None
+    patience: Count | None = None
     start: Literal["position_aware", "random"] = "position_aware"
     seed: Annotated[int, Range(0, 2**31 - 1)] = 0
     precision: PrecisionName = "auto"
@@ -83,6 +103,7 @@ class Settings:
     model_config: str | None = None
     model: dict[str, Any] = field(default_factory=dict)  # only the keys that were set
     vocab: VocabSettings = VocabSettings()
+    head: HeadSettings = HeadSettings()
     data: DataSettings = DataSettings()
     train: TrainSettings = TrainSettings()
     mesh: MeshSettings = MeshSettings()

@@ -7,14 +7,14 @@ def main(argv: cli.Arguments = None) -> None:
     arguments = cli.parser("evaluate", __doc__)
     arguments.add_argument("model", metavar="MODEL", help=cli.MODEL_HELP)
     arguments.add_argument("data", metavar="DATA", help="files, or the held-out part of records")
-    cli.add_data_flags(arguments)
+    cli.add_data_flags(arguments, "text", "text_pair", "label", "separator", "layout", "limit")
     cli.add_precision_flag(arguments)
     options = arguments.parse_args(argv)
     data = cli.data_settings(options)
 
     from bert_jax.inference import load
 
-    cli.show(load(options.model, options.precision).evaluate(options.data, data))
+    cli.show(load(options.model, options.precision).evaluate(options.data, **vars(data)))
 
 
 if __name__ == "__main__":

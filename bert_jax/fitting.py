@@ -16,7 +16,7 @@ from bert_jax.console import say
 from bert_jax.data.pipeline import prefetch, training_batches
 from bert_jax.data.records import is_records, open_records
 from bert_jax.data.shards import Dataset
-from bert_jax.data.tensorflow import has_tensorflow
+from bert_jax.tensorflow import has_tensorflow
 from bert_jax.errors import UserError
 from bert_jax.model.bert import count_parameters
 from bert_jax.planning import Setup
@@ -128,7 +128,7 @@ def _train(setup: Setup, pretrained: Bundle | None, folder: Workdir, started: fl
             state, saved = checkpoints.restore(done, layout)
             progress = Progress(**saved)
         else:
-            Bundle(setup.config, task, {}).save(folder.blueprint)
+            Bundle(setup.config, task, {}, setup.origin()).save(folder.blueprint)
             state = initial_state(setup.initial_params(pretrained), setup.optimizer, layout)
             progress = Progress()
         started -= progress.wall_seconds
@@ -142,7 +142,9 @@ def _train(setup: Setup, pretrained: Bundle | None, folder: Workdir, started: fl
             else score(state),
             "test": score(state, "test"),
         }
-        Bundle(setup.config, task, jax.device_get(state.params)).save(folder.model)
+        metrics = {name: values for name, values in metrics.items() if values}
+        history = setup.origin() | {"steps": progress.step, "tokens": progress.tokens} | metrics
+        Bundle(setup.config, task, jax.device_get(state.params), history).save(folder.model)
 
     summary = {
         "steps": progress.step,
@@ -153,7 +155,7 @@ def _train(setup: Setup, pretrained: Bundle | None, folder: Workdir, started: fl
         "parameters": count_parameters(setup.shapes),
         "device": hardware.describe_devices(setup.bert.kernels),
         "data": {name: shards.audit for name, shards in splits.items()},
-    } | {name: values for name, values in metrics.items() if values}
+    } | metrics
     write_json(folder.summary, summary)
     say(f"Saved the model in {folder.model}")
     return summary

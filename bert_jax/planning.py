@@ -12,8 +12,9 @@ from bert_jax.data.order import Plan
 from bert_jax.data.records import is_records
 from bert_jax.data.shards import Dataset, describe_audit
 from bert_jax.errors import UserError
-from bert_jax.model.bert import Bert, Params, by_path, count_parameters, from_paths
-from bert_jax.model.initial import random_params
+from bert_jax.model.bert import Bert, Params, count_parameters
+from bert_jax.model.initial import make_position_aware, random_params
+from bert_jax.loading import public_name
 from bert_jax.preparation import read_split
 from bert_jax.tasks import task_type
 from bert_jax.training import hardware
@@ -32,9 +33,9 @@ class Setup:
         shards = dataset.splits["train"]
         if not shards.sizes:
             raise UserError(f"{settings.data.train} holds nothing to train on.")
-        self.task = task_type(settings.task).for_training(dataset, settings)
-        self.dataset = self._with_named_splits(dataset, settings)
+        self.task = task_type(settings.task).for_training(dataset, settings).for_split(shards)
         self.config = architecture.config(dataset.tokenizer, self.task.max_length)
+        self.dataset = self._with_named_splits(dataset, settings)
         self.shapes = self.task.parameter_shapes(self.config)
 
         defaults = self.task.defaults(settings, self.config, shards.audit)
@@ -60,10 +61,22 @@ class Setup:
 
     def initial_params(self, pretrained: Bundle | None) -> Params:
         params = random_params(self.shapes, self.config, self.settings.train.seed)
-        self.task.initialize(params, self.settings, self.config, self.dataset)
+        self.task.initialize(params, self.settings, self.dataset)
         if not pretrained:
+            if self.settings.train.start == "position_aware":
+                make_position_aware(params["encoder"], self.config)
             return params
-        return from_paths(by_path(params) | by_path(pretrained.params))
+        parts = [part for part in pretrained.params if part in params]
+        taken = [part for part in parts if self.task.can_reuse(part, pretrained.task)]
+        for names, fate in ((params, "New, not in init_from"), (pretrained.params, "Unused from init_from")):
+            if left := [name for name in names if name not in taken]:
+                say(f"{fate}: {', '.join(left)}")
+        return params | {part: pretrained.params[part] for part in taken}
+
+    def origin(self) -> dict[str, Any]:
+        """For the model card."""
+        sources = {"init_from": self.settings.init_from, "data": self.settings.data.train}
+        return {key: public_name(source) for key, source in sources.items() if source}
 
     def describe(self) -> None:
         config, plan, train = self.config, self.plan, self.settings.train
@@ -89,7 +102,7 @@ class Setup:
         data, splits = settings.data, dict(dataset.splits)
         for name, source in (("eval", data.eval), ("test", data.test)):
             if source and (name not in splits or is_records(data.train or "")):
-                splits[name] = read_split(self.task, source, data, name)
+                splits[name] = read_split(self.task, source, data, self.config, name)
         splits = {name: shards for name, shards in splits.items() if shards.sizes}
         return dataclasses.replace(dataset, splits=splits)
 

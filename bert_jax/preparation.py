@@ -12,6 +12,8 @@ from bert_jax.data.records import is_records, open_records, write_records
 from bert_jax.data.sampling import lines_of
 from bert_jax.data.shards import Dataset, Shards
 from bert_jax.errors import UserError
+from bert_jax.data.tfds import is_tfds
+from bert_jax.model.config import ModelConfig
 from bert_jax.tasks import task_type
 from bert_jax.tasks.protocol import Source, Task
 from bert_jax.text.importers import load_tokenizer
@@ -34,13 +36,13 @@ class Preparation:
             raise UserError("There is no training data. Add --config.data.train=FILE.")
         given = given_tokenizer(settings, pretrained)
         source = task_type(settings.task).open(settings, architecture.draft)
-        self.tokenizer = given or _learn(source, settings)
+        self.tokenizer = given or _own_or_learned(source, settings)
         _check_fit(self.tokenizer, source)
         self.task, self.splits = source.featurize(self.tokenizer)
-        architecture.config(self.tokenizer, self.task.max_length)
+        config = architecture.config(self.tokenizer, self.task.max_length)
         for name, files in (("eval", data.eval), ("test", data.test)):
             if files and not is_records(files):
-                self.splits[name] = self.task.read(files, data)
+                self.splits[name] = self.task.read(files, data, config)
 
     def write(self, folder: Path) -> Dataset:
         say(f"Writing records to {folder}")
@@ -83,10 +85,10 @@ def open_prepared(folder: str, settings: Settings, tokenizer: Tokenizer | None) 
     return dataset
 
 
-def read_split(task: Task, source: str, data: DataSettings, name: str = "eval") -> Shards:
+def read_split(task: Task, source: str, data: DataSettings, config: ModelConfig, name: str = "eval") -> Shards:
     """Rows to evaluate on: from files, or the split of that name in prepared records."""
     if not is_records(source):
-        return Shards.in_memory(task.read(source, data), task.tokenizer)
+        return Shards.in_memory(task.read(source, data, config), task.tokenizer)
     dataset = open_records(Path(source))
     _require_match(source, dataset, task.name, task.tokenizer)
     if name not in dataset.splits:
@@ -100,7 +102,7 @@ def input_hashes(data: DataSettings) -> dict[str, str]:
     for key in ("train", "eval", "test"):
         if source := getattr(data, key):
             digest = hashlib.sha256()
-            for path in expand(source):
+            for path in [] if is_tfds(source) else expand(source):
                 with path.open("rb") as file:
                     size = path.stat().st_size
                     digest.update(f"{size}".encode() + file.read(_HASHED_BYTES))
@@ -110,14 +112,16 @@ def input_hashes(data: DataSettings) -> dict[str, str]:
     return hashes
 
 
-def _learn(source: Source, settings: Settings) -> Tokenizer:
+def _own_or_learned(source: Source, settings: Settings) -> Tokenizer:
+    if path := source.own_tokenizer():
+        return load_tokenizer(path, settings.data.lowercase)
     lines, vocab = lines_of(source.sample()), settings.vocab
     return learn_tokenizer(lines, vocab.size, vocab.kind, bool(settings.data.lowercase))
 
 
 def _check_fit(tokenizer: Tokenizer, source: Source) -> None:
     ids, _ = tokenizer.encode_ids([text[:500] for text in source.sample()[:_CHECKED_DOCUMENTS]])
-    share = (ids == tokenizer.unk_id).mean() if len(ids) else 1
+    share = (ids == tokenizer.unk_id).mean() if len(ids) else 0
     if share > _ABSURD_UNKNOWN_SHARE:
         raise UserError(
             f"{share:.0%} of data.train's tokens are unknown to the tokenizer "

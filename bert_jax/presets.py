@@ -33,6 +33,9 @@ SIZES = {
     "medium": _bert(8, 512),
     "base": _bert(12, 768),
     "large": _bert(24, 1024),
+    "albert-base": _bert(12, 768)
+    | {"model_type": "albert", "embedding_size": 128, "hidden_act": "gelu_new"}
+    | {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0},
 }
 _KEYS = key_types(Settings) | {
     key: kind | None for key, kind in key_types(ModelConfig, "model.").items()

@@ -26,9 +26,13 @@ def write_json(path: Path, value: Any) -> None:
 
 
 def write_text(path: Path, text: str) -> None:
-    draft = _beside(path, "partial")
-    draft.write_text(text, encoding="utf-8")
-    draft.replace(path)
+    with whole_file(path) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
+def require_absent(path: Path) -> None:
+    if path.exists():
+        raise UserError(f"{path} already exists. Choose another name, or remove it.")
 
 
 def require_unused(folder: Path) -> None:
@@ -42,6 +46,18 @@ def require_version(found: int, supported: int, where: Path) -> None:
             f"{where} has format version {found}, and this bert-jax reads up to {supported}. "
             "Upgrade bert-jax."
         )
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[Path]:
+    """A file to write, which takes the place of `path` only once the block has finished."""
+    draft = _beside(path, "partial")
+    draft.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 @contextmanager

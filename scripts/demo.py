@@ -40,8 +40,8 @@ def main() -> None:
     folder = Path(tempfile.mkdtemp(prefix="demo-", dir="runs"))
     write_corpus(folder / "reference.txt")
     model = bert_jax.load(pretrain(folder))
-    for sentence, (token,) in zip(SENTENCES, model.fill_mask(SENTENCES), strict=True):
-        print(sentence.replace("[MASK]", f"[{token}]"))
+    for sentence, (candidates,) in zip(SENTENCES, model.fill_mask(SENTENCES), strict=True):
+        print(sentence.replace("[MASK]", f"[{candidates[0]['token']}]"))
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from bert_jax.__main__ import VERBS
-from bert_jax.data.tensorflow import has_tensorflow
+from bert_jax.tensorflow import has_tensorflow
 from bert_jax.training.writers import read_metrics
 
 needs_tensorflow = pytest.mark.skipif(not has_tensorflow(), reason="TensorFlow is absent")

@@ -12,7 +12,7 @@ import filelock
 import jax
 import pytest
 
-from bert_jax.bundle import load_bundle
+from bert_jax.loading import load_bundle
 from bert_jax.training.checkpoint import saved_steps
 from bert_jax.training.writers import read_metrics
 

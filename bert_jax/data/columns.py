@@ -38,7 +38,7 @@ def usual_width(rows: Sequence[Cells]) -> int:
 
 
 def are_numbers(cells: Cells) -> bool:
-    return _share(_NUMBER.fullmatch, cells) >= 0.8
+    return share(_NUMBER.fullmatch, cells) >= 0.8
 
 
 def are_labels(cells: Cells) -> bool:
@@ -47,12 +47,17 @@ def are_labels(cells: Cells) -> bool:
     return 2 <= len(kinds) <= len(cells) / 2 and all(re.fullmatch(r"[\w/-]+", k) for k in kinds)
 
 
+def are_class_phrases(cells: Cells) -> bool:
+    """Names of classes that could pass for prose, such as "very good"."""
+    return len(set(cells)) <= len(cells) / 2 and all(len(cell.split()) <= 4 for cell in cells)
+
+
 def are_prose(cells: Cells) -> bool:
     lists = sum(cell.startswith(('["', "[{", "[[")) for cell in cells)
-    return _share(_WORDS.search, cells) >= 0.4 and lists < len(cells) / 2 and not are_labels(cells)
+    return share(_WORDS.search, cells) >= 0.4 and lists < len(cells) / 2 and not are_labels(cells)
 
 
-def _share(test: Callable[[str], object], cells: Cells) -> float:
+def share(test: Callable[[str], object], cells: Cells) -> float:
     return sum(bool(test(cell)) for cell in cells) / max(len(cells), 1)
 
 

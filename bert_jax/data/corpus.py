@@ -1,12 +1,13 @@
 """A stream of documents from plain text files and from the text column of tables."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from bert_jax.data.files import expand, head, read_lines
 from bert_jax.data.layouts import LAYOUTS, find_layout, split_documents
 from bert_jax.data.tables import Table, open_table
+from bert_jax.data.tfds import is_tfds, tfds_table
 from bert_jax.errors import UserError
 
 __all__ = ["LAYOUTS", "Corpus", "open_corpus"]
@@ -19,7 +20,7 @@ LAYOUT_LINES = 10_000
 class Corpus:
     """Each file is judged by itself, so tables and any layouts can be mixed."""
 
-    files: list[Path]
+    files: Sequence[Path | str]  # A string names a TensorFlow data set.
     text: str | None = None
     layout: str | None = None
     separator: str | None = None
@@ -35,10 +36,13 @@ class Corpus:
         for path in self.files:
             yield from self._open(path)[1]
 
-    def _open(self, path: Path) -> tuple[str, Iterator[str]]:
+    def _open(self, path: Path | str) -> tuple[str, Iterator[str]]:
         """What a file was found to be, and its documents, which are not read yet."""
-        table = open_table(path, self.separator)
-        if table is None:
+        if isinstance(path, str):
+            table = tfds_table(path)
+        elif found := open_table(path, self.separator):
+            table = found
+        else:
             layout = self.layout or find_layout(head(read_lines(path), LAYOUT_LINES))
             return f"layout '{layout}'", split_documents(read_lines(path), layout)
         if not table.sample:
@@ -62,7 +66,7 @@ def open_corpus(
     """Finds the files and checks the heads of the first few, so that mistakes show at once."""
     if layout and layout not in LAYOUTS:
         raise UserError(f"Unknown layout '{layout}'. Choose one of: {', '.join(LAYOUTS)}.")
-    corpus = Corpus(expand(source), text, layout, separator)
+    corpus = Corpus([source] if is_tfds(source) else expand(source), text, layout, separator)
     if next(corpus.documents(), None) is None:
         raise UserError(f"There is no text in '{source}'. Name files that hold some.")
     corpus.describe()  # Raises on a missing or ambiguous column.

@@ -18,8 +18,10 @@ _NOT_IN_PROSE = "␞\t"
 csv.field_size_limit(MAX_LINE_LENGTH)
 
 
-def split_rows(lines: Iterable[str], separator: str, width: int | None = None) -> Iterator[Row]:
-    """The non-empty rows. Quotes that do not make a proper CSV row are part of the text."""
+def split_rows(
+    lines: Iterable[str], separator: str, width: int | None = None, keep_empty: bool = False
+) -> Iterator[Row]:
+    """The rows. Quotes that do not make a proper CSV row are part of the text."""
     source = iter(lines)
     put_back: list[str] = []
 
@@ -40,7 +42,7 @@ def split_rows(lines: Iterable[str], separator: str, width: int | None = None) -
                     tight = re.sub(rf'" +(?={re.escape(separator)}|$)', '"', line)
                     cells = _parse_quoted([tight], iter(()), separator) or cells
         cells = [cell.strip() for cell in cells]
-        if any(cells):
+        if keep_empty or any(cells):
             yield number, cells
         number += len(taken)
 

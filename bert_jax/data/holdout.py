@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from bert_jax.console import say
+from bert_jax.data.chunks import chunked
 from bert_jax.data.corpus import Corpus
 from bert_jax.data.sampling import Sample, rank, sample, vocabulary_sample
 from bert_jax.errors import UserError
@@ -10,7 +11,6 @@ from bert_jax.text.tokenizer import Tokenizer
 
 HELD_OUT_SHARE = 0.05
 HELD_OUT_TOKENS = 1_000_000
-CHUNK_CHARACTERS = 2_000_000
 _CHARACTERS_PER_TOKEN = 6  # generous, so that the candidates can reach HELD_OUT_TOKENS
 
 
@@ -54,20 +54,6 @@ class SplitCorpus:
 
 def limited(corpus: Corpus, limit: int, seed: int) -> list[str]:
     return sample(corpus.documents(), f"limit {seed}", count=limit)
-
-
-def chunked(documents: Iterable[str]) -> Iterator[list[str]]:
-    """Chunks of a fixed size, whatever the number of cores."""
-    chunk: list[str] = []
-    size = 0
-    for document in documents:
-        chunk.append(document)
-        size += len(document)
-        if size >= CHUNK_CHARACTERS:
-            yield chunk
-            chunk, size = [], 0
-    if chunk:
-        yield chunk
 
 
 def _within(documents: list[str], sizes: Iterable[int], budget: float) -> list[str]:

@@ -42,6 +42,13 @@ def mask_tokens(
     return Masked(masked, positions, take_positions(ids, positions), used)
 
 
+def stored_masks(batch: Batch, slots: int) -> Masked:
+    """For rows that were masked when they were made, and carry their targets as token labels."""
+    targets = batch.token_labels["target"]
+    used, positions = jax.lax.top_k((batch.real & (targets >= 0)).astype(jnp.int32), slots)
+    return Masked(batch, positions, take_positions(targets, positions).clip(0), used > 0)
+
+
 def _choose(
     batch: Batch, keys: RowKeys, tokenizer: Tokenizer, rate: float, whole_word: bool
 ) -> tuple[Array, Array]:
@@ -49,7 +56,7 @@ def _choose(
     rows, length = batch.ids.shape
     slots = min(math.ceil(rate * length) + _WORD_SLACK * whole_word, length - 1)
     special = jnp.isin(batch.ids, np.array(tokenizer.special_ids))
-    eligible = (batch.sequence_ids > 0) & ~special
+    eligible = batch.real & ~special
 
     words = jnp.broadcast_to(jnp.arange(length), (rows, length))  # a word is its first position
     if whole_word:

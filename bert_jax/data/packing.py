@@ -1,10 +1,11 @@
 """The one packer: token spans become examples, and examples share rows."""
 
 import heapq
+from collections.abc import Iterable
 
 import numpy as np
 
-from bert_jax.batch import Batch, Examples
+from bert_jax.batch import Batch, Examples, Labels, Outputs, map_arrays
 from bert_jax.text.tokenizer import Tokenizer
 
 
@@ -84,6 +85,51 @@ def pack(examples: Examples, row_length: int, rows: np.ndarray | None = None) ->
         {name: by_token(values) for name, values in examples.token_labels.items()},
         {name: by_example(values) for name, values in examples.example_labels.items()},
     )
+
+
+def numbered(examples: Examples, first: int = 0) -> Examples:
+    """Labels each example with its number, by which `unpack` restores their order."""
+    numbers = np.arange(first, first + len(examples.lengths), dtype=np.int32)
+    return examples._replace(example_labels=examples.example_labels | {"number": numbers})
+
+
+def unpack(results: Iterable[tuple[Batch, Outputs]]) -> Outputs:
+    """The outputs of numbered examples, out of their rows and in order."""
+    parts, numbers, lengths = [], [], []
+    for batch, (per_token, per_example) in results:
+        used, real = batch.lengths > 0, batch.real
+        parts.append(
+            Outputs(
+                {name: values[real] for name, values in per_token.items()},
+                {name: values[used] for name, values in per_example.items()},
+            )
+        )
+        numbers.append(batch.example_labels["number"][used])
+        lengths.append(batch.lengths[used])
+    order = np.argsort(np.concatenate(numbers))
+    tokens = token_places(np.concatenate(lengths), order)
+    per_token, per_example = map_arrays(lambda *arrays: np.concatenate(arrays), *parts)
+    return Outputs(_taken(per_token, tokens), _taken(per_example, order))
+
+
+def select(examples: Examples, chosen: np.ndarray) -> Examples:
+    tokens = token_places(examples.lengths, chosen)
+    return Examples(
+        examples.ids[tokens],
+        examples.lengths[chosen],
+        examples.first_lengths[chosen],
+        _taken(examples.token_labels, tokens),
+        _taken(examples.example_labels, chosen),
+    )
+
+
+def token_places(lengths: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """Where the tokens of the chosen sequences lie, among sequences laid end to end."""
+    return ranges((lengths.cumsum() - lengths)[chosen], lengths[chosen])
+
+
+def _taken(arrays: Labels, places: np.ndarray) -> Labels:
+    return {name: array[places] for name, array in arrays.items()}
 
 
 def ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:

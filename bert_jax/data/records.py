@@ -9,7 +9,7 @@ import numpy as np
 
 from bert_jax.batch import Batch
 from bert_jax.data.shards import Audit, Chunk, Dataset, Shards
-from bert_jax.data.tensorflow import tensorflow
+from bert_jax.tensorflow import tensorflow
 from bert_jax.errors import UserError
 from bert_jax.storage import read_json, require_version, whole_folder, write_json
 from bert_jax.text.importers import load_tokenizer

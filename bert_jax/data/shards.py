@@ -14,7 +14,7 @@ class Chunk(NamedTuple):
     """Rows that become one shard."""
 
     rows: Batch
-    counts: dict[str, int]  # what only the task can count, such as documents
+    counts: dict[str, int]  # what only the task can count, such as documents; `most_*` are peaks
 
 
 @dataclass
@@ -28,13 +28,14 @@ class Audit:
 
     def add(self, chunk: Chunk) -> None:
         rows = chunk.rows
-        real = np.arange(rows.ids.shape[1]) < rows.lengths.sum(1, keepdims=True)
+        real = rows.real
         self.token_counts += np.bincount(rows.ids[real], minlength=self.tokenizer.vocab_size)
         self.length_counts += np.bincount(
             rows.lengths[rows.lengths > 0], minlength=real.shape[1] + 1
         )
         for name, count in (chunk.counts | {"rows": rows.rows}).items():
-            self.counts[name] = self.counts.get(name, 0) + int(count)
+            combine = max if name.startswith("most_") else sum
+            self.counts[name] = combine([self.counts.get(name, 0), int(count)])
 
     def summary(self) -> dict[str, Any]:
         if not self.counts.get("rows"):

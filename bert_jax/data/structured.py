@@ -1,8 +1,10 @@
 """Reads the formats whose cells have types (JSON, Parquet, xlsx), and gives them as text."""
 
+import ast
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from itertools import islice
 from pathlib import Path
@@ -50,7 +52,7 @@ def json_records(path: Path) -> Iterator[Record]:
             raise UserError(f"{path}, line {line}: JSON nested too deeply. Flatten it.") from None
         if not isinstance(value, dict):
             raise UserError(f'{path}, line {line}: not an object. Write rows as {{"text": "..."}}.')
-        yield line, _flatten(value)
+        yield line, flatten(value)
         line += text.count("\n", position, end)
         position = end
 
@@ -70,7 +72,7 @@ def parquet_records(path: Path) -> Iterator[Record]:
     try:
         with pyarrow.parquet.ParquetFile(path) as file:
             rows = (row for batch in file.iter_batches(1024) for row in batch.to_pylist())
-            yield from enumerate(map(_flatten, rows), 1)
+            yield from enumerate(map(flatten, rows), 1)
     except (pyarrow.ArrowException, OSError) as error:
         raise UserError(f"{path}: a damaged Parquet file ({error}). Write it again.") from None
 
@@ -100,11 +102,11 @@ def _sheet_rows(sheet: Any) -> Iterator[Row]:
             yield number, cells
 
 
-def _flatten(record: dict[str, Any], prefix: str = "") -> dict[str, str]:
+def flatten(record: dict[str, Any], prefix: str = "") -> dict[str, str]:
     cells = {}
     for key, value in record.items():
         if isinstance(value, dict):
-            cells.update(_flatten(value, f"{prefix}{key}."))
+            cells.update(flatten(value, f"{prefix}{key}."))
         else:
             cells[prefix + key.strip()] = _as_text(value)
     return cells
@@ -114,3 +116,15 @@ def _as_text(value: object) -> str:
     if isinstance(value, list | bool):
         return json.dumps(value, ensure_ascii=False, default=str)
     return "" if value is None else str(value).strip()
+
+
+def as_list(cell: str) -> list[Any] | None:
+    """The list that a cell spells, in JSON or as pandas writes it."""
+    if cell.startswith("["):
+        with suppress(ValueError):
+            return list(json.loads(cell))
+        with suppress(ValueError, SyntaxError):
+            # NumPy leaves out the commas, and Python would read its items as one long string.
+            if isinstance(items := ast.literal_eval(cell), list) and repr(items) == cell:
+                return items
+    return None

@@ -1,8 +1,9 @@
 """One view of every kind of table, which is known by its content."""
 
+import re
 import unicodedata
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -14,16 +15,19 @@ from bert_jax.errors import UserError
 
 SAMPLE_ROWS = 200
 NO_SEPARATOR = "none"
+DELIMITED = "delimited text"
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t"}
 
 
 @dataclass(frozen=True)
 class Table:
-    path: Path
+    path: Path | str
+    kind: str  # the format, in words
     columns: list[str]
     has_header: bool
     sample: list[list[str]]
     _read: Callable[[], Iterator[Row]]
+    class_names: dict[str, list[str]] = field(default_factory=dict)  # of columns that state them
 
     def rows(self) -> Iterator[Row]:
         """Each row's line number and stripped cells. Empty rows are skipped."""
@@ -32,18 +36,29 @@ class Table:
             if len(cells) != width:
                 if len(cells) < width or any(cells[width:]):
                     raise UserError(
-                        f"{self.path}, line {number}: {len(cells)} cells in a table of {width} "
+                        f"{self.where(number)}: {len(cells)} cells in a table of {width} "
                         "columns. Add what is missing, or quote cells that hold the separator. "
                         f"If this is plain text, set the separator to '{NO_SEPARATOR}'."
                     )
                 del cells[width:]
             yield number, cells
 
+    def where(self, number: int) -> str:
+        return f"{self.path}, line {number}"
+
+    def values(self, column: int) -> list[str]:
+        """The filled cells of a column, in the sample."""
+        return columns.values(self.sample, column)
+
+    def named(self, pattern: str) -> list[int]:
+        """The columns whose whole name matches, in any case."""
+        return [i for i, name in enumerate(self.columns) if re.fullmatch(pattern, _fold(name))]
+
     def column(self, name_or_number: str) -> int:
         """The position of a column, given its name in any case or its number from 0."""
         wanted = _fold(name_or_number)
         matches = [i for i, name in enumerate(self.columns) if name == name_or_number]
-        matches = matches or [i for i, name in enumerate(self.columns) if _fold(name) == wanted]
+        matches = matches or self.named(re.escape(wanted))
         if len(matches) == 1:
             return matches[0]
         if wanted.isdecimal() and int(wanted) < len(self.columns):
@@ -53,42 +68,60 @@ class Table:
             f"Give one of these, or its number from 0: {', '.join(self.columns)}."
         )
 
-    def text_column(self) -> int:
+    def prose_columns(self) -> list[int]:
+        prose = [i for i in range(len(self.columns)) if columns.are_prose(self.values(i))]
+        return [i for i in prose if not columns.are_class_phrases(self.values(i))] or prose
+
+    def text_column(self, but: Sequence[int] = ()) -> int:
         """The column with a usual name for text, or else the only column of prose."""
-        everything = range(len(self.columns))
-        named = [i for i in everything if columns.is_text_name(self.columns[i])]
-        prose = [i for i in everything if columns.are_prose(columns.values(self.sample, i))]
-        candidates = [i for i in named if i in prose] or named or prose or list(everything)
-        if len(candidates) > 1:
-            names = ", ".join(self.columns[i] for i in candidates)
-            raise UserError(
-                f"{self.path} is a table, and its text could be in any of these columns: {names}. "
-                "Choose one with data.text or --text."
-            )
-        return candidates[0]
+        free = [i for i in range(len(self.columns)) if i not in but]
+        named = [i for i in free if columns.is_text_name(self.columns[i])]
+        prose = [i for i in self.prose_columns() if i in free]
+        return self.only([i for i in named if i in prose] or named or prose or free, "text", "text")
+
+    def only(self, candidates: Sequence[int], what: str, key: str) -> int:
+        """The one candidate for a role. With none or several, the user must set `data.<key>`."""
+        if len(candidates) == 1:
+            return candidates[0]
+        names = ", ".join([self.columns[i] for i in candidates] or self.columns)
+        verdict = "could be in any" if candidates else "cannot be found in any"
+        raise UserError(
+            f"{self.path} is a table, and its {what} {verdict} of these columns: {names}. "
+            f"Choose one with data.{key} or --{key}."
+        )
 
 
 def open_table(path: Path, separator: str | None = None) -> Table | None:
     """Reads the head of a file. None means that it is plain text."""
     path = Path(path)
     if starts_with(path, b"PAR1\x15"):
-        return _from_records(path, structured.parquet_records)
+        return from_records(path, "Parquet", partial(structured.parquet_records, path))
     if starts_with(path, b"PK\x03\x04"):
-        return _from_grid(path, partial(_padded_xlsx_rows, path))
+        return _from_grid(path, "xlsx", partial(_padded_xlsx_rows, path))
     if separator == NO_SEPARATOR:
         return None
     if structured.JSON_START.match(next(read_blocks(path), "")):
-        return _from_records(path, structured.json_records)
+        return from_records(path, "JSON", partial(structured.json_records, path))
     separator = separator or delimited.find_separator(head(read_lines(path), 5 * SAMPLE_ROWS))
     if separator is None:
         return None
     mark = _SEPARATOR_NAMES.get(separator, separator)
     if len(mark) != 1 or mark in '"\r\n':
         raise UserError(f"The separator is {mark!r}. Give one character, 'tab' or 'none'.")
-    return _from_grid(path, lambda width: delimited.split_rows(read_lines(path), mark, width))
+    return _from_grid(
+        path, DELIMITED, lambda width: delimited.split_rows(read_lines(path), mark, width)
+    )
 
 
-def _from_grid(path: Path, read: Callable[[int | None], Iterator[Row]]) -> Table:
+def from_rows(
+    path: Path, kind: str, names: list[str], has_header: bool, read: Callable[[], Iterator[Row]]
+) -> Table:
+    width = len(names)
+    sample = [(cells + [""] * width)[:width] for _, cells in islice(read(), SAMPLE_ROWS)]
+    return Table(path, kind, names, has_header, sample, read)
+
+
+def _from_grid(path: Path, kind: str, read: Callable[[int | None], Iterator[Row]]) -> Table:
     """A table from rows of cells, which may start with titles and a header."""
     top = [cells for _, cells in islice(read(None), SAMPLE_ROWS)]
     header = columns.find_header(top)
@@ -98,28 +131,26 @@ def _from_grid(path: Path, read: Callable[[int | None], Iterator[Row]]) -> Table
         names, start = top[header], header + 1
     while names and not names[-1] and not columns.values(top[start:], len(names) - 1):
         names.pop()  # A separator at the end of each line.
-    width = len(names)
-
-    def body() -> Iterator[Row]:
-        return islice(read(width), start, None)
-
-    sample = [(cells + [""] * width)[:width] for _, cells in islice(body(), SAMPLE_ROWS)]
     names = [name or str(position) for position, name in enumerate(names)]
-    return Table(path, names, header is not None, sample, body)
+    return from_rows(
+        path, kind, names, header is not None, lambda: islice(read(len(names)), start, None)
+    )
 
 
-def _from_records(path: Path, read: Callable[[Path], Iterator[structured.Record]]) -> Table:
+def from_records(
+    path: Path | str, kind: str, read: Callable[[], Iterator[structured.Record]]
+) -> Table:
     """A table from rows that name their cells. A missing key is an empty cell."""
-    top = [record for _, record in islice(read(path), SAMPLE_ROWS)]
+    top = [record for _, record in islice(read(), SAMPLE_ROWS)]
     names = list(dict.fromkeys(name for record in top for name in record))
 
     def cells(record: dict[str, str]) -> list[str]:
         return [record.get(name, "") for name in names]
 
     def body() -> Iterator[Row]:
-        return ((number, cells(record)) for number, record in read(path))
+        return ((number, cells(record)) for number, record in read())
 
-    return Table(path, names, True, [cells(record) for record in top], body)
+    return Table(path, kind, names, True, [cells(record) for record in top], body)
 
 
 def _padded_xlsx_rows(path: Path, width: int | None) -> Iterator[Row]:

@@ -1,48 +1,85 @@
 """The one table between our parameters and transformers' names. It serves both directions."""
 
-import re
-
 import numpy as np
 
 from bert_jax.model.bert import Params, by_path
+from bert_jax.model.config import ModelConfig
 
-_LAYER = "bert.encoder.layer.{}"
-_MODULES = {
-    "encoder/embeddings/norm": "bert.embeddings.LayerNorm",
-    "encoder/layer_{}/query": f"{_LAYER}.attention.self.query",
-    "encoder/layer_{}/key": f"{_LAYER}.attention.self.key",
-    "encoder/layer_{}/value": f"{_LAYER}.attention.self.value",
-    "encoder/layer_{}/attention_output": f"{_LAYER}.attention.output.dense",
-    "encoder/layer_{}/attention_norm": f"{_LAYER}.attention.output.LayerNorm",
-    "encoder/layer_{}/intermediate": f"{_LAYER}.intermediate.dense",
-    "encoder/layer_{}/output": f"{_LAYER}.output.dense",
-    "encoder/layer_{}/output_norm": f"{_LAYER}.output.LayerNorm",
-    "pooler/dense": "bert.pooler.dense",
-    "masked_lm": "cls.predictions",
-    "masked_lm/dense": "cls.predictions.transform.dense",
-    "masked_lm/norm": "cls.predictions.transform.LayerNorm",
-    "next_sentence": "cls.seq_relationship",
+# Ours: (BERT's, ALBERT's). In a model with a head, `bert.` or `albert.` precedes the body's names.
+_TABLES = {
+    "encoder/embeddings/tokens": "embeddings.word_embeddings.weight",
+    "encoder/embeddings/positions": "embeddings.position_embeddings.weight",
+    "encoder/embeddings/types": "embeddings.token_type_embeddings.weight",
 }
-_NAMES = {
-    "encoder/embeddings/tokens": "bert.embeddings.word_embeddings.weight",
-    "encoder/embeddings/positions": "bert.embeddings.position_embeddings.weight",
-    "encoder/embeddings/types": "bert.embeddings.token_type_embeddings.weight",
-} | {
-    f"{ours}/{leaf}": f"{theirs}.{name}"
-    for ours, theirs in _MODULES.items()
-    for leaf, name in {"kernel": "weight", "scale": "weight", "bias": "bias"}.items()
+_BODY = {
+    "encoder/embeddings/norm": ("embeddings.LayerNorm", "embeddings.LayerNorm"),
+    "encoder/projection": (None, "encoder.embedding_hidden_mapping_in"),
+    "pooler/dense": ("pooler.dense", "pooler"),
 }
+_LAYER_PREFIX = ("encoder.layer.{}", "encoder.albert_layer_groups.{}.albert_layers.0")
+_LAYER = {
+    "query": ("attention.self.query", "attention.query"),
+    "key": ("attention.self.key", "attention.key"),
+    "value": ("attention.self.value", "attention.value"),
+    "attention_output": ("attention.output.dense", "attention.dense"),
+    "attention_norm": ("attention.output.LayerNorm", "attention.LayerNorm"),
+    "intermediate": ("intermediate.dense", "ffn"),
+    "output": ("output.dense", "ffn_output"),
+    "output_norm": ("output.LayerNorm", "full_layer_layer_norm"),
+}
+_HEADS = {
+    "masked_lm": ("cls.predictions", "predictions"),
+    "masked_lm/dense": ("cls.predictions.transform.dense", "predictions.dense"),
+    "masked_lm/norm": ("cls.predictions.transform.LayerNorm", "predictions.LayerNorm"),
+    "next_sentence": ("cls.seq_relationship", "sop_classifier.classifier"),
+    "classifier": ("classifier", "classifier"),
+    "answer": ("qa_outputs", "qa_outputs"),
+}
+BODY_PARTS = ("encoder", "pooler")
+# Copies of other tensors, and constants.
+_REDUNDANT = ("predictions.decoder.weight", "predictions.decoder.bias", "embeddings.position_ids")
 
 
-def torch_name(path: str) -> str:
-    return _NAMES[re.sub(r"\d+", "{}", path)].format(*re.findall(r"\d+", path))
+def torch_names(config: ModelConfig) -> dict[str, str]:
+    """Each path that a parameter can have, and its name."""
+    column = int(config.is_albert)
+    modules = {ours: theirs[column] for ours, theirs in (_BODY | _HEADS).items() if theirs[column]}
+    for number in range(config.distinct_layers):
+        prefix = _LAYER_PREFIX[column].format(number)
+        for ours, theirs in _LAYER.items():
+            modules[f"encoder/layer_{number}/{ours}"] = f"{prefix}.{theirs[column]}"
+    names = dict(_TABLES)
+    for path, name in modules.items():
+        names[f"{path}/{'scale' if path.endswith('norm') else 'kernel'}"] = f"{name}.weight"
+        names[f"{path}/bias"] = f"{name}.bias"
+    return names
 
 
-def torch_layout(path: str, array: np.ndarray) -> np.ndarray:
-    """PyTorch stores a kernel as [out, in]. This is its own inverse."""
-    return np.ascontiguousarray(array.T if path.endswith("/kernel") else array, np.float32)
+def to_torch(params: Params, config: ModelConfig, with_head: bool = True) -> dict[str, np.ndarray]:
+    names, prefix = torch_names(config), f"{config.model_type}." * with_head
+    return {
+        prefix * path.startswith(BODY_PARTS) + names[path]: np.ascontiguousarray(_turned(path, array))
+        for path, array in by_path(params).items()
+    }
 
 
-def to_torch(params: Params) -> dict[str, np.ndarray]:
-    flat = by_path(params)
-    return {torch_name(path): torch_layout(path, np.asarray(flat[path])) for path in flat}
+def from_torch(
+    tensors: dict[str, np.ndarray], config: ModelConfig
+) -> tuple[dict[str, np.ndarray], list[str]]:
+    """The parameters by path, and the names of the tensors that have no place among them."""
+    paths = {name: path for path, name in torch_names(config).items()}
+    found, unused = {}, []
+    for name, array in tensors.items():
+        modern = name.removeprefix(f"{config.model_type}.")
+        modern = modern.replace(".gamma", ".weight").replace(".beta", ".bias")
+        if path := paths.get(modern):
+            found[path] = _turned(path, array)
+        elif not name.endswith(_REDUNDANT):
+            unused.append(name)
+    return found, unused
+
+
+def _turned(path: str, array: np.ndarray) -> np.ndarray:
+    """PyTorch stores a kernel as [out, in]."""
+    array = np.asarray(array, np.float32)
+    return array.T if path.endswith("/kernel") else array

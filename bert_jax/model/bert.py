@@ -7,9 +7,10 @@ import jax
 from flax.traverse_util import flatten_dict, unflatten_dict
 from jax import Array
 
+from bert_jax.model.config import ModelConfig
 from bert_jax.model.encoder import Encoder
 from bert_jax.model.heads import Classifier, MaskedLM, Pooler
-from bert_jax.model.layers import Block
+from bert_jax.model.layers import Block, Kernels
 
 Params = dict[str, Any]
 Result = TypeVar("Result")
@@ -23,6 +24,8 @@ class Bert(Block):
         self.pooler = Pooler(self.config, self.kernels)
         self.masked_lm = MaskedLM(self.config, self.kernels)
         self.next_sentence = Classifier(self.config, self.kernels)
+        self.classifier = Classifier(self.config, self.kernels)
+        self.answer = Classifier(self.config, self.kernels)
 
     @property
     def token_table(self) -> Array:
@@ -35,10 +38,11 @@ def run(bert: Bert, params: Params, function: Callable[..., Result], *inputs: An
     return result
 
 
-def parameter_shapes(bert: Bert, function: Callable[..., Any], *inputs: Any) -> Params:
+def parameter_shapes(config: ModelConfig, function: Callable[..., Any], *inputs: Any) -> Params:
     """The shapes of the parameters that `function(bert, *inputs)` uses."""
 
     def initialize(*inputs: Any) -> Params:
+        bert = Bert(config, Kernels())
         return dict(bert.init(jax.random.key(0), *inputs, method=_plain(function))["params"])
 
     return jax.eval_shape(initialize, *inputs)
@@ -54,7 +58,9 @@ def from_paths(leaves: dict[str, Any]) -> Params:
 
 
 def count_parameters(params: Params) -> int:
-    return sum(leaf.size for leaf in jax.tree.leaves(params))
+    """Without the pretraining heads, as published sizes are."""
+    parts = [params[name] for name in params if name not in ("masked_lm", "next_sentence")]
+    return sum(leaf.size for leaf in jax.tree.leaves(parts))
 
 
 def _plain(function: Callable[..., Result]) -> Callable[..., Result]:

@@ -7,6 +7,15 @@ from typing import Any, Literal
 from bert_jax.config import Amount, Count, Share, convert, key_types
 from bert_jax.errors import UserError
 
+# Options of transformers that would change what the weights compute.
+_ASSUMED = {
+    "position_embedding_type": "absolute",
+    "is_decoder": False,
+    "tie_word_embeddings": True,
+    "num_hidden_groups": 1,
+    "inner_group_num": 1,
+}
+
 
 @dataclass(frozen=True)
 class ModelConfig:
@@ -22,6 +31,8 @@ class ModelConfig:
     type_vocab_size: Count = 2
     initializer_range: Amount = 0.02
     layer_norm_eps: Amount = 1e-12
+    model_type: Literal["bert", "albert"] = "bert"  # ALBERT's layers share their weights.
+    embedding_size: Count | None = None  # ALBERT projects narrow embeddings to the hidden size.
 
     def __post_init__(self) -> None:
         if self.hidden_size % self.num_attention_heads:
@@ -29,16 +40,33 @@ class ModelConfig:
                 f"model.hidden_size ({self.hidden_size}) must be a multiple of "
                 f"model.num_attention_heads ({self.num_attention_heads})."
             )
+        if self.is_albert != bool(self.embedding_size):
+            raise UserError("model.embedding_size and model.model_type=albert go together.")
+
+    @property
+    def is_albert(self) -> bool:
+        return self.model_type == "albert"
+
+    @property
+    def distinct_layers(self) -> int:
+        return 1 if self.is_albert else self.num_hidden_layers
 
     @property
     def head_size(self) -> int:
         return self.hidden_size // self.num_attention_heads
 
 
-def model_keys(values: Mapping[str, Any]) -> dict[str, Any]:
+def model_keys(values: Mapping[str, Any], origin: object) -> dict[str, Any]:
     """The entries of a config file that describe the architecture, checked."""
+    kind = values.get("model_type") or ("albert" if values.get("embedding_size") else "bert")
+    if kind not in ("bert", "albert"):
+        raise UserError(f"{origin} is a '{kind}' model. bert-jax runs BERT and ALBERT only.")
+    for key, supported in _ASSUMED.items():
+        if values.get(key) not in (None, supported):
+            raise UserError(f"{origin} has {key}={values[key]}. bert-jax supports only {supported}.")
+    values = {**values, "model_type": kind} | ({"embedding_size": None} if kind == "bert" else {})
     return {
-        key: convert(f"model.{key}", values[key], kind)
-        for key, kind in key_types(ModelConfig).items()
+        key: convert(f"{key} in {origin}", values[key], annotation)
+        for key, annotation in key_types(ModelConfig).items()
         if values.get(key) is not None
     }

@@ -1,4 +1,4 @@
-"""BERT's encoder, on packed rows.
+"""The encoder of BERT and ALBERT, on packed rows.
 
 Dimensions: R rows, L tokens in a row, Q positions read by a head, H hidden size.
 """
@@ -22,12 +22,13 @@ class Encoder(Block):
 
         With `read` [R, Q], the last layer is computed at those positions only: [R, Q, H].
         """
-        depth = self.config.num_hidden_layers
-        sequence_ids = batch.sequence_ids
-        states = [Embeddings(self.config, self.kernels, name="embeddings")(batch, fold(keys, 0))]
-        for number in range(depth):
-            layer = Layer(self.config, self.kernels, name=f"layer_{number}")
-            wanted = read if number == depth - 1 else None
+        config, sequence_ids = self.config, batch.sequence_ids
+        x = Embeddings(config, self.kernels, name="embeddings")(batch, fold(keys, 0))
+        states = [self.dense("projection", x, config.hidden_size) if config.is_albert else x]
+        layers = [Layer(config, self.kernels, name=f"layer_{n}") for n in range(config.distinct_layers)]
+        for number in range(config.num_hidden_layers):
+            layer = layers[number % len(layers)]
+            wanted = read if number == config.num_hidden_layers - 1 else None
             states.append(layer(states[-1], sequence_ids, fold(keys, number + 1), wanted))
         return states
 
@@ -36,9 +37,10 @@ class Embeddings(Block):
     @nn.compact
     def __call__(self, batch: Batch, keys: RowKeys | None) -> Array:
         config = self.config
-        tokens = self.weight("tokens", config.vocab_size, config.hidden_size)
-        positions = self.weight("positions", config.max_position_embeddings, config.hidden_size)
-        types = self.weight("types", config.type_vocab_size, config.hidden_size)
+        size = config.embedding_size or config.hidden_size
+        tokens = self.weight("tokens", config.vocab_size, size)
+        positions = self.weight("positions", config.max_position_embeddings, size)
+        types = self.weight("types", config.type_vocab_size, size)
         # A gather of segments would scatter every token's gradient into the same two rows.
         segments = jnp.where(batch.type_ids[..., None], types[min(1, len(types) - 1)], types[0])
         x = self.norm("norm", tokens[batch.ids] + positions[batch.positions] + segments)

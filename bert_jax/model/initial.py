@@ -28,7 +28,8 @@ def make_position_aware(encoder: Params, config: ModelConfig) -> None:
     Here the first hidden dimensions carry sinusoids of the position, and nothing else writes to
     them. Rotating a query by a fixed offset then makes it match the key of that neighbour.
     """
-    frequencies = np.geomspace(2.2, 0.03, min(12, config.head_size // 2, config.hidden_size // 4))
+    size = config.embedding_size or config.hidden_size
+    frequencies = np.geomspace(2.2, 0.03, min(12, config.head_size // 2, size // 4))
     width = 2 * len(frequencies)
 
     embeddings = encoder["embeddings"]
@@ -36,10 +37,15 @@ def make_position_aware(encoder: Params, config: ModelConfig) -> None:
     embeddings["positions"][:] = 0
     embeddings["positions"][:, :width] = 2 * config.initializer_range * waves.view(float)
     embeddings["tokens"][:, :width] = embeddings["types"][:, :width] = 0
+    if config.is_albert:
+        projection = encoder["projection"]["kernel"]
+        projection /= config.initializer_range * size**0.5  # keeps the scale of normed embeddings
+        projection[:width] = projection[:, :width] = 0
+        projection[:width, :width] = np.eye(width)
 
     scale = (0.35 * config.head_size**0.5) ** 0.5
     heads = min(_NEIGHBOUR_HEADS, config.num_attention_heads)
-    for number in range(config.num_hidden_layers):
+    for number in range(config.distinct_layers):
         parts = encoder[f"layer_{number}"]
         kernels = {name: part["kernel"] for name, part in parts.items() if "kernel" in part}
         kernels["value"] *= 2.5

@@ -1,8 +1,14 @@
 """One file a task. Nothing outside this package knows a task by name."""
 
+from typing import Any
+
 from bert_jax.config import unknown
+from bert_jax.model.bert import Params
+from bert_jax.model.config import ModelConfig
+from bert_jax.tasks.head import Head
 from bert_jax.tasks.pretrain import Pretrain
 from bert_jax.tasks.protocol import Task
+from bert_jax.text.tokenizer import Tokenizer
 
 TASKS: dict[str, type[Task]] = {task.name: task for task in (Pretrain,)}
 
@@ -11,3 +17,16 @@ def task_type(name: str) -> type[Task]:
     if name not in TASKS:
         raise unknown("task", name, TASKS)
     return TASKS[name]
+
+
+def saved_head(tokenizer: Tokenizer, details: dict[str, Any]) -> Head:
+    kind = Head if details["task"] == Head.name else task_type(details["task"])
+    return kind.from_details(tokenizer, details)
+
+
+def recognize(
+    tokenizer: Tokenizer, config: ModelConfig, values: dict[str, Any], params: Params
+) -> Head:
+    """The first head that a model from elsewhere turns out to have."""
+    heads = (kind.recognize(tokenizer, config, values, params) for kind in (*TASKS.values(), Head))
+    return next(filter(None, heads))

@@ -1,7 +1,10 @@
 """Masked language modelling, with next-sentence or sentence-order prediction."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
 from typing import Any, Self
 
 import jax.numpy as jnp
@@ -9,20 +12,26 @@ import numpy as np
 import optax
 
 from bert_jax.batch import Batch
-from bert_jax.config import DataSettings, Settings
+from bert_jax.config import Count, DataSettings, Settings, convert
 from bert_jax.console import say
 from bert_jax.data.corpus import Corpus, open_corpus
-from bert_jax.data.holdout import SplitCorpus, chunked, limited
-from bert_jax.data.masking import mask_tokens
+from bert_jax.data.holdout import SplitCorpus, limited
+from bert_jax.data.chunks import chunked
+from bert_jax.data.files import expand
+from bert_jax.data.tfds import is_tfds
+from bert_jax.errors import UserError
+from bert_jax.data.google_records import example_length, is_google_records, read_google_records
+from bert_jax.tasks.fill_mask import FillMask
+from bert_jax.tasks.head import Head, pipeline_usage
+from bert_jax.data.masking import mask_tokens, stored_masks
 from bert_jax.data.pairs import NO_LABEL, RowMaker
-from bert_jax.data.shards import Chunk, Dataset
+from bert_jax.data.shards import Chunk, Dataset, Shards
 from bert_jax.data.workers import parallel_starmap
 from bert_jax.model.bert import Bert, Params
 from bert_jax.model.config import ModelConfig
-from bert_jax.model.initial import make_position_aware
 from bert_jax.model.layers import take_positions
 from bert_jax.model.noise import RowKeys
-from bert_jax.tasks.protocol import Outcome, Tally, Task
+from bert_jax.tasks.protocol import Outcome, Source, Tally, Task
 from bert_jax.text.tokenizer import Tokenizer
 
 _MOST_EPOCHS = 40  # as in the paper; a small corpus is only memorised after that
@@ -31,16 +40,17 @@ _MOST_EPOCHS = 40  # as in the paper; a small corpus is only memorised after tha
 @dataclass(frozen=True)
 class Pretrain(Task):
     name = "pretrain"
-    architecture = "ForPreTraining"
 
     sentence_task: str = "nsp"
     mask_rate: float = 0.15
     whole_word: bool = False
-    text: str | None = None
+    stored_slots: int = field(default=0, repr=False)  # for rows that come with their masks
 
     @classmethod
-    def open(cls, settings: Settings, config: ModelConfig) -> "_Text":
-        return _Text(settings, settings.data.max_length or min(128, config.max_position_embeddings))
+    def open(cls, settings: Settings, config: ModelConfig) -> Source:
+        if files := _google_records(settings.data.train or ""):
+            return _Records(files, settings)
+        return _Text(settings, config)
 
     @classmethod
     def for_training(cls, dataset: Dataset, settings: Settings) -> Self:
@@ -50,8 +60,14 @@ class Pretrain(Task):
             task = replace(task, sentence_task="none")
         return replace(task, mask_rate=settings.data.mask_rate, whole_word=settings.data.whole_word)
 
-    def read(self, source: str, data: DataSettings) -> Iterable[Chunk]:
-        corpus = _open(source, replace(data, text=data.text or self.text))
+    def for_split(self, shards: Shards) -> Self:
+        return replace(self, stored_slots=shards.audit.get("most_masked", 0))
+
+    def read(self, source: str, data: DataSettings, config: ModelConfig) -> Iterable[Chunk]:
+        if files := _google_records(source):
+            length = min(example_length(files[0]), config.max_position_embeddings)
+            return read_google_records(files, self.tokenizer, length, data.limit)
+        corpus = _open(source, data, self.columns.get("text"))
         return self.rows(limited(corpus, data.limit, 0) if data.limit else corpus.documents())
 
     def rows(self, documents: Iterable[str], seed: int = 0) -> Iterator[Chunk]:
@@ -71,16 +87,10 @@ class Pretrain(Task):
             return defaults | {"train.steps": steps}
         return defaults | {"train.epochs": epochs}
 
-    def initialize(
-        self, params: Params, settings: Settings, config: ModelConfig, dataset: Dataset
-    ) -> None:
+    def initialize(self, params: Params, settings: Settings, dataset: Dataset) -> None:
         if settings.train.start == "position_aware":
-            make_position_aware(params["encoder"], config)
-            counts = dataset.splits["train"].token_counts
-            params["masked_lm"]["bias"][:] = self._log_unigram(counts, config.vocab_size)
-
-    def label_shapes(self, batch: Batch) -> Batch:
-        return batch._replace(example_labels={"next_sentence": batch.lengths})
+            bias = params["masked_lm"]["bias"]
+            bias[:] = self._log_unigram(dataset.splits["train"].token_counts, len(bias))
 
     def baselines(self, dataset: Dataset, split: str) -> dict[str, float]:
         counts = self._text_counts(dataset.splits[split].token_counts)
@@ -88,9 +98,11 @@ class Pretrain(Task):
         return {"unigram_loss": float(-(counts * log_shares).sum() / max(1, counts.sum()))}
 
     def forward(self, bert: Bert, batch: Batch, keys: RowKeys, training: bool) -> Outcome:
-        masked = mask_tokens(batch, keys.fold(0), self.tokenizer, self.mask_rate, self.whole_word)
-        # An unused sentence head still gets weights, since transformers expects them.
-        pairing = self.sentence_task != "none" or bert.is_initializing()
+        if self.stored_slots:
+            masked = stored_masks(batch, self.stored_slots)
+        else:
+            masked = mask_tokens(batch, keys.fold(0), self.tokenizer, self.mask_rate, self.whole_word)
+        pairing = self.sentence_task != "none"
         read = jnp.hstack([masked.positions, batch.starts]) if pairing else masked.positions
         states = bert.encoder(masked.batch, keys.fold(1) if training else None, read)[-1]
         token_states, first_states = jnp.split(states, [masked.positions.shape[1]], axis=1)
@@ -111,6 +123,34 @@ class Pretrain(Task):
             measures["next_sentence_accuracy"] = Tally.of(logits.argmax(-1) == labels, labelled)
         return Outcome(losses, measures)
 
+    def use_every_part(self, bert: Bert, batch: Batch) -> object:
+        states = bert.encoder(batch)[-1]
+        return bert.masked_lm.logits(states, bert.token_table), bert.next_sentence(bert.pooler(states), 2)
+
+    @property
+    def spare_parts(self) -> tuple[str, ...]:
+        return ("pooler", "next_sentence") if self.sentence_task == "none" else ()
+
+    @classmethod
+    def recognize(
+        cls, tokenizer: Tokenizer, config: ModelConfig, values: dict[str, Any], params: Params
+    ) -> Self | None:
+        if "masked_lm" not in params:
+            return None
+        sentence_task = _own_sentence_task(config) if "next_sentence" in params else "none"
+        return cls(tokenizer, _usual_length(config), sentence_task=sentence_task)
+
+    def architecture(self, params: Params) -> str:
+        return "ForPreTraining" if "next_sentence" in params else "ForMaskedLM"
+
+    def usage(self) -> str:
+        return pipeline_usage("fill-mask", f'"This is {self.tokenizer.mask_token} ."')
+
+    def predictor(self, config: ModelConfig, **options: Any) -> Head:
+        top_k = convert("top_k", options.pop("top_k", FillMask.top_k), Count)
+        super().predictor(config, **options)
+        return FillMask(self.tokenizer, config.max_position_embeddings, top_k=top_k)
+
     def _text_counts(self, token_counts: np.ndarray) -> np.ndarray:
         special = np.isin(np.arange(len(token_counts)), self.tokenizer.special_ids)
         return np.where(special, 0, token_counts)
@@ -120,9 +160,9 @@ class Pretrain(Task):
         return np.log(smoothed / smoothed.sum())
 
 
-class _Text:
-    def __init__(self, settings: Settings, max_length: int) -> None:
-        self.data, self.seed, self.max_length = settings.data, settings.train.seed, max_length
+class _Text(Source):
+    def __init__(self, settings: Settings, config: ModelConfig) -> None:
+        self.data, self.seed, self.config = settings.data, settings.train.seed, config
         corpus = _open(self.data.train or "", self.data)
         say(f"Corpus: {corpus.describe()}")
         self.corpus = SplitCorpus(corpus, self.data.limit, self.seed, hold_out=not self.data.eval)
@@ -133,12 +173,61 @@ class _Text:
         return self.corpus.vocabulary_sample
 
     def featurize(self, tokenizer: Tokenizer) -> tuple[Task, dict[str, Iterable[Chunk]]]:
-        sentence_task = self.data.sentence_task or "nsp"
-        task = Pretrain(tokenizer, self.max_length, sentence_task, text=self.data.text)
+        task = Pretrain(
+            tokenizer,
+            self.data.max_length or _usual_length(self.config),
+            {"text": self.data.text} if self.data.text else {},
+            self.data.sentence_task or _own_sentence_task(self.config),
+        )
         documents, held_out = self.corpus.split(tokenizer)
         splits: dict[str, Iterable[Chunk]] = {"train": task.rows(documents, self.seed)}
         return task, splits | ({"eval": task.rows(held_out)} if held_out else {})
 
 
-def _open(source: str, data: DataSettings) -> Corpus:
-    return open_corpus(source, text=data.text, layout=data.layout, separator=data.separator)
+class _Records(Source):
+    """Records from Google's script, which settled their length, pairs and masks."""
+
+    def __init__(self, files: list[Path], settings: Settings) -> None:
+        self.files, self.data, self.length = files, settings.data, example_length(files[0])
+        if self.data.max_length not in (None, self.length) or self.data.sentence_task == "sop":
+            raise UserError(
+                f"{files[0]} holds next-sentence pairs of {self.length} tokens. "
+                "Unset data.max_length and data.sentence_task."
+            )
+        say(f"Corpus: {len(files):,} files of create_pretraining_data.py, with their own masks")
+        if not self.data.eval:
+            say("They repeat documents without marking them, so none is held out. Give data.eval.")
+
+    def own_tokenizer(self) -> Path:
+        if not (path := self.files[0].with_name("vocab.txt")).is_file():
+            raise UserError(f"{self.files[0]} holds only ids. Give its vocab.txt as the tokenizer.")
+        return path
+
+    def sample(self) -> list[str]:
+        return []
+
+    def featurize(self, tokenizer: Tokenizer) -> tuple[Task, dict[str, Iterable[Chunk]]]:
+        next(read_google_records(self.files, tokenizer, self.length, 100))  # checks the ids
+        task = Pretrain(tokenizer, self.length, sentence_task=self.data.sentence_task or "nsp")
+        return task, {"train": read_google_records(self.files, tokenizer, self.length, self.data.limit)}
+
+
+def _google_records(source: str) -> list[Path]:
+    """The record files of a source, without any vocabulary or config that lies beside them."""
+    return [] if is_tfds(source) else [path for path in expand(source) if is_google_records(path)]
+
+
+def _open(source: str, data: DataSettings, trained_column: str | None = None) -> Corpus:
+    opened = partial(open_corpus, source, layout=data.layout, separator=data.separator)
+    if trained_column and not data.text:
+        with suppress(UserError):  # This file may name its columns otherwise.
+            return opened(text=trained_column)
+    return opened(text=data.text)
+
+
+def _usual_length(config: ModelConfig) -> int:
+    return min(128, config.max_position_embeddings)
+
+
+def _own_sentence_task(config: ModelConfig) -> str:
+    return "sop" if config.is_albert else "nsp"

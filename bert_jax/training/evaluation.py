@@ -21,15 +21,16 @@ _SEED = 20_181_011  # The masks of evaluation are the same in every run.
 class Evaluator:
     def __init__(self, task: Task, bert: Bert, mesh: Mesh, rows_per_device: int) -> None:
         self._mesh, self._rows_per_device = mesh, rows_per_device
-        self._forward = jax.jit(partial(_forward, task, bert))
+        self._task = task
+        self._forward = jax.jit(partial(_forward, bert), static_argnums=0)
 
     def __call__(self, params: Params, shards: Shards) -> dict[str, float]:
         devices = self._mesh.size
         rows = devices * min(self._rows_per_device, -(-sum(shards.sizes) // devices))
-        outcomes = []
+        task, outcomes = self._task.for_split(shards), []
         for number, batch in enumerate(prefetch(evaluation_batches(shards, rows))):
             inputs = batch, np.arange(number * rows, (number + 1) * rows)
-            outcome = self._forward(params, *jax.device_put(inputs, by_rows(self._mesh)))
+            outcome = self._forward(task, params, *jax.device_put(inputs, by_rows(self._mesh)))
             outcomes.append(jax.device_get(outcome))
         sums = jax.tree.map(lambda *values: np.sum(values, dtype=np.float64), *outcomes)
         return (
@@ -47,5 +48,5 @@ def loss_means(losses: dict[str, Tally]) -> dict[str, float]:
     return {"loss": sum(parts.values())} | parts
 
 
-def _forward(task: Task, bert: Bert, params: Params, batch: Batch, rows: Array) -> Outcome:
+def _forward(bert: Bert, task: Task, params: Params, batch: Batch, rows: Array) -> Outcome:
     return run(bert, params, task.forward, batch, RowKeys.create(_SEED, 0, rows), False)

@@ -10,6 +10,7 @@ import jax
 from bert_jax.errors import UserError
 from bert_jax.tasks.protocol import Tally
 from bert_jax.training.evaluation import loss_means
+from bert_jax.training.hardware import steps_ahead
 from bert_jax.training.step import Report
 from bert_jax.training.writers import Writers
 
@@ -33,16 +34,13 @@ class Progress:
 class Journal:
     def __init__(self, progress: Progress, writers: Writers, steps: int) -> None:
         self.progress, self._writers, self._steps = progress, writers, steps
-        # An accelerator should never wait for the host. On a CPU, steps queued ahead only
-        # compete for memory.
-        self._lag = 0 if jax.default_backend() == "cpu" else 2
         self._unread: deque[tuple[Report, int]] = deque()
         self._latest: dict[str, float] = {}
         self._clock: float | None = None
 
     def add(self, report: Report, tokens: int) -> None:
         self._unread.append((jax.copy_to_host_async(report), tokens))
-        while len(self._unread) > (self._lag if self._clock else 0):
+        while len(self._unread) > (steps_ahead() if self._clock else 0):
             self._read(*self._unread.popleft())
 
     def catch_up(self) -> None:

@@ -4,10 +4,10 @@ import jax
 import numpy as np
 import pytest
 
-from bert_jax.data import holdout
+from bert_jax.data import chunks as chunking
 from bert_jax.data.records import open_records, write_records
 from bert_jax.data.shards import Shards
-from bert_jax.data.tensorflow import has_tensorflow, tensorflow
+from bert_jax.tensorflow import has_tensorflow, tensorflow
 from bert_jax.errors import UserError
 from bert_jax.tasks.pretrain import Pretrain
 
@@ -16,7 +16,7 @@ pytestmark = pytest.mark.skipif(not has_tensorflow(), reason="TensorFlow is abse
 
 @pytest.fixture
 def write(documents, tokenizer, monkeypatch):
-    monkeypatch.setattr(holdout, "CHUNK_CHARACTERS", 30_000)
+    monkeypatch.setattr(chunking, "CHUNK_CHARACTERS", 30_000)
     task = Pretrain(tokenizer, 48)
 
     def write(folder):

@@ -9,7 +9,8 @@ import pytest
 import torch
 import transformers
 
-from bert_jax.bundle import Bundle, load_bundle
+from bert_jax.bundle import Bundle
+from bert_jax.loading import load_bundle
 from bert_jax.data.masking import mask_tokens
 from bert_jax.interop.names import to_torch
 from bert_jax.model.bert import Bert, run
@@ -113,8 +114,8 @@ def test_loss_and_gradients_equal_transformers(bundle, reference, batch, precisi
     assert ours == pytest.approx(loss.item(), rel=tolerance)
     expected = {name: value.grad.numpy() for name, value in reference.named_parameters()}
     largest = max(np.abs(grad).max() for grad in expected.values())
-    assert to_torch(grads).keys() == expected.keys()
-    for name, grad in to_torch(grads).items():
+    assert to_torch(grads, bundle.config).keys() == expected.keys()
+    for name, grad in to_torch(grads, bundle.config).items():
         np.testing.assert_allclose(grad, expected[name], atol=tolerance * largest, err_msg=name)
 
 

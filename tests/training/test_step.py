@@ -8,7 +8,7 @@ import numpy as np
 import optax
 import pytest
 
-from bert_jax.bundle import load_bundle
+from bert_jax.loading import load_bundle
 from bert_jax.model.bert import Bert, by_path
 from bert_jax.model.layers import Kernels
 from bert_jax.training.optimizer import Optimizer

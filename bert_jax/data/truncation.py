@@ -1,0 +1,33 @@
+"""Texts and pairs as examples that fit a length."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bert_jax.batch import Examples
+from bert_jax.config import Keep
+from bert_jax.data.inputs import Input
+from bert_jax.data.packing import frame, ranges
+from bert_jax.text.tokenizer import Tokenizer
+
+_HEAD_SHARE = {"head": 1, "both": 0.25, "tail": 0}  # An ending tends to hold the verdict.
+
+
+def encode_inputs(
+    inputs: Sequence[Input], tokenizer: Tokenizer, max_length: int, keep: Keep = "head"
+) -> tuple[Examples, int]:
+    """The examples, and how many of them were cut. A pair loses from its longer text first."""
+    paired = np.array([item.pair is not None for item in inputs], bool)
+    ids, lengths = tokenizer.encode_ids([text for item in inputs for text in (item.text, item.pair or "")])
+    first, second = lengths.reshape(-1, 2).T
+    room = max_length - 2 - paired
+    half = (room + (first > second)) // 2
+    first_kept = np.minimum(first, np.maximum(half, room - second))
+    kept = np.stack([first_kept, np.minimum(second, room - first_kept)], axis=1).ravel()
+
+    heads, stops = (kept * _HEAD_SHARE[keep]).astype(int), lengths.cumsum()
+    starts = np.stack([stops - lengths, stops - (kept - heads)], axis=1)
+    ids = ids[ranges(starts.ravel(), np.stack([heads, kept - heads], axis=1).ravel())]
+    spans = np.stack([kept.cumsum() - kept, kept.cumsum()], axis=1)
+    examples = frame(ids, spans[::2], np.where(paired[:, None], spans[1::2], -1), tokenizer)
+    return examples, int((first + second > room).sum())

@@ -1,0 +1,52 @@
+"""Write a vector for each text of a file or standard input, as a NumPy array."""
+
+import typing
+from pathlib import Path
+
+from bert_jax import cli
+from bert_jax.config import PoolingName
+from bert_jax.console import say
+from bert_jax.storage import require_absent
+
+
+def layer_choice(text: str) -> int | list[int]:
+    return [int(part) for part in text.split(",") if part] if "," in text else int(text)
+
+
+def main(argv: cli.Arguments = None) -> None:
+    arguments = cli.parser("embed", __doc__)
+    cli.add_model_and_file(arguments)
+    arguments.add_argument("--output", required=True, type=Path, metavar="X.npy", help="a new file")
+    arguments.add_argument(
+        "--pooling",
+        choices=typing.get_args(PoolingName),
+        help="default: mean, or a sentence-transformers model's own pooling and normalisation",
+    )
+    arguments.add_argument(
+        "--layers",
+        type=layer_choice,
+        default=1,
+        help="concatenate the last N, or a list such as 0,6,12 where 0 is the embeddings",
+    )
+    arguments.add_argument("--normalize", action="store_true", default=None, help="to length 1")
+    options = arguments.parse_intermixed_args(argv)
+    data = cli.data_settings(options)
+    require_absent(options.output)
+
+    from bert_jax.data.readers import open_inputs
+    from bert_jax.data.stdin import as_file
+    from bert_jax.inference import load
+    from bert_jax.output import write_vectors
+
+    model = load(options.model, options.precision)
+    trained = model.task.columns if model.task.form == "text" else {}
+    with as_file(options.file) as source:
+        inputs = open_inputs(source, "text", data, trained=trained)
+        say(f"Input: {inputs.describe()}")
+        parts = model.embeddings(inputs, options.pooling, options.layers, options.normalize)
+        rows, width = write_vectors(parts, options.output)
+    print(f"{options.output}: {rows:,} vectors of {width:,}")
+
+
+if __name__ == "__main__":
+    cli.run(main)

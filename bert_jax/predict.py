@@ -1,0 +1,55 @@
+"""Run a model on a file or standard input, and print a line for each input."""
+
+import itertools
+import sys
+from pathlib import Path
+
+from bert_jax import cli
+from bert_jax.console import say
+from bert_jax.storage import require_absent
+
+
+def main(argv: cli.Arguments = None) -> None:
+    arguments = cli.parser("predict", __doc__)
+    cli.add_model_and_file(arguments)
+    arguments.add_argument("--output", type=Path, help="a new file: .csv or .tsv, else JSON Lines")
+    arguments.add_argument(
+        "--keep", action="append", default=[], metavar="COLUMN", help="copy a column to the output"
+    )
+    arguments.add_argument("--top_k", type=int, help="candidates for each [MASK] (default: 5)")
+    options = arguments.parse_intermixed_args(argv)
+    data = cli.data_settings(options)
+    keep = [name for names in options.keep for name in names.split(",")]
+    if options.output:
+        require_absent(options.output)
+
+    from bert_jax.data.readers import open_inputs
+    from bert_jax.data.stdin import as_file, typed_inputs
+    from bert_jax.inference import load
+    from bert_jax.output import write_predictions
+
+    model = load(options.model, options.precision)
+    asked = {name: value for name in ("top_k",) if (value := getattr(options, name)) is not None}
+    if options.file is None and sys.stdin.isatty():
+        # One at a time, so that each line is answered at once.
+        answers = (answer for item in typed_inputs() for answer in model.predictions([item], **asked))
+        write_predictions(answers, options.output)
+        return
+    with as_file(options.file) as source:
+        inputs = open_inputs(source, model.task.form, data, trained=model.task.columns, keep=keep)
+        say(f"Input: {inputs.describe()}")
+        originals, copies = itertools.tee(inputs)
+        predictions = zip(model.predictions(originals, **asked), copies, strict=True)
+        write_predictions((_with_kept(p, keep, item.kept) for p, item in predictions), options.output)
+
+
+def _with_kept(prediction: dict | str, names: list[str], cells: tuple[str, ...]) -> dict | str:
+    if not names:
+        return prediction
+    fields = {"text": prediction} if isinstance(prediction, str) else prediction
+    kept = (f"input_{name}" if name in fields else name for name in names)
+    return dict(zip(kept, cells, strict=True)) | fields
+
+
+if __name__ == "__main__":
+    cli.run(main)

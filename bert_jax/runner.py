@@ -1,0 +1,72 @@
+"""Running a model over examples of any number and length, packed, in a few compiled shapes."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import jax
+import numpy as np
+
+from bert_jax.batch import Batch, Examples, Outputs
+from bert_jax.bundle import Bundle
+from bert_jax.config import PrecisionName
+from bert_jax.data.packing import numbered, pack, select, unpack
+from bert_jax.model.bert import Bert, by_path, from_paths, run
+from bert_jax.training import hardware
+from bert_jax.training.sharding import by_rows, make_mesh, replicated
+
+Infer = Callable[[Bert, Batch], Outputs]  # Equal ones share their compiled programs.
+_SHORT = 64  # Attention costs more in longer rows, so examples this short get rows of their own.
+
+
+class Runner:
+    def __init__(self, bundle: Bundle, precision: PrecisionName) -> None:
+        self.mesh = make_mesh()
+        self.bert = Bert(bundle.config, hardware.choose_kernels(bundle.config, precision))
+        self.tokens_per_pass = 2048 if jax.default_backend() == "cpu" else 16_384  # on a device
+        operands = self.bert.kernels.precision.operands
+        cast = {  # once, rather than in every pass
+            path: array.astype(operands, order="C")
+            for path, array in by_path(bundle.params).items()
+            if path.startswith("encoder") and path.endswith("kernel")
+        }
+        self.params = jax.device_put(from_paths(by_path(bundle.params) | cast), replicated(self.mesh))
+        self._run = jax.jit(partial(run, self.bert), static_argnums=1)
+
+    def __call__(self, infer: Infer, examples: Examples) -> Outputs:
+        if not len(examples.lengths):
+            return self._empty(infer, examples)
+        return unpack(self._results(infer, numbered(examples)))
+
+    def _results(self, infer: Infer, examples: Examples) -> Iterator[tuple[Batch, Outputs]]:
+        running: deque = deque()
+        for batch in self._batches(examples):
+            outputs = self._run(self.params, infer, jax.device_put(batch, by_rows(self.mesh)))
+            running.append((batch, jax.copy_to_host_async(outputs)))
+            if len(running) > hardware.steps_ahead():
+                yield jax.device_get(running.popleft())
+        yield from map(jax.device_get, running)
+
+    def _batches(self, examples: Examples) -> Iterator[Batch]:
+        long = examples.lengths > _SHORT
+        if examples.lengths[~long].sum() < 4 * self.tokens_per_pass:
+            long[:] = True  # Too few to repay another compilation.
+        for chosen in filter(len, map(np.flatnonzero, (long, ~long))):
+            group = select(examples, chosen)
+            shortest = min(max(group.lengths.sum(), 16), _SHORT)
+            rows = pack(group, _power_of_two(max(group.lengths.max(), shortest)))
+            most = max(1, self.tokens_per_pass // rows.ids.shape[1])
+            size = self.mesh.size * min(most, _power_of_two(rows.rows / self.mesh.size))
+            slots = _power_of_two(rows.lengths.shape[1])
+            for start in range(0, rows.rows, size):
+                yield rows.take(slice(start, start + size)).padded(size, slots)
+
+    def _empty(self, infer: Infer, examples: Examples) -> Outputs:
+        """No rows, of the right shapes and types."""
+        batch = pack(examples, 16).padded(self.mesh.size)
+        shapes = self._run.eval_shape(self.params, infer, batch)
+        return jax.tree.map(lambda leaf: np.zeros((0, *leaf.shape[2:]), leaf.dtype), shapes)
+
+
+def _power_of_two(size: float) -> int:
+    return 2 ** max(0, int(np.ceil(np.log2(size))))

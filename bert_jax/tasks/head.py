@@ -1,0 +1,119 @@
+"""What a saved model does: how inputs become examples, and outputs predictions."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from bert_jax.batch import Batch, Examples, Outputs
+from bert_jax.data.inputs import Input
+from bert_jax.errors import UserError
+from bert_jax.interop.huggingface import NO_HEAD
+from bert_jax.model.bert import Bert, Params, parameter_shapes
+from bert_jax.model.config import ModelConfig
+from bert_jax.text.tokenizer import Tokenizer
+
+
+class Features(NamedTuple):
+    examples: Examples
+    notes: Any = None  # what decoding needs to map outputs back to inputs
+    cut: int = 0  # inputs that lost text
+
+
+@dataclass(frozen=True)
+class Head:
+    """By itself, a bare encoder.
+
+    The fields after the tokenizer are saved with the model, unless their `repr` is off.
+    """
+
+    name: ClassVar[str] = "encoder"
+    form: ClassVar[str] = "text"  # of the files that it reads
+
+    tokenizer: Tokenizer
+    max_length: int = 128
+    columns: dict[str, str] = dataclasses.field(default_factory=dict, compare=False)  # of training
+
+    @property
+    def details(self) -> dict[str, Any]:
+        fields = [field for field in dataclasses.fields(self)[1:] if field.repr]
+        return {"task": self.name} | {field.name: getattr(self, field.name) for field in fields}
+
+    @classmethod
+    def from_details(cls, tokenizer: Tokenizer, details: dict[str, Any]) -> Self:
+        names = {field.name for field in dataclasses.fields(cls)}
+        values: dict[str, Any] = {name: details[name] for name in names & set(details)}
+        values |= {name: tuple(value) for name, value in values.items() if isinstance(value, list)}
+        return cls(tokenizer, **values)
+
+    # Exchange with transformers
+
+    @classmethod
+    def recognize(
+        cls, tokenizer: Tokenizer, config: ModelConfig, values: dict[str, Any], params: Params
+    ) -> Self | None:
+        """This head, if a model from elsewhere has it. `values` is its whole config file."""
+        return cls(tokenizer, config.max_position_embeddings)
+
+    def describes(self, values: dict[str, Any], params: Params, config: ModelConfig) -> bool:
+        """Whether a config file still is what this head wrote."""
+        labels = self.stock_config(config).get("id2label")
+        same_class = "".join(values.get("architectures", [])).endswith(self.architecture(params))
+        return same_class and labels in (None, values.get("id2label"))
+
+    def architecture(self, params: Params) -> str:
+        """The end of its class name in transformers."""
+        return NO_HEAD
+
+    def stock_config(self, config: ModelConfig) -> dict[str, Any]:
+        """What that class needs in `config.json`."""
+        return {}
+
+    def exported(self, params: Params) -> tuple[Self, Params]:
+        """The same function, with anything that only training needs folded into the weights."""
+        return self, params
+
+    def usage(self) -> str:
+        """PyTorch lines that use the model in `folder`, for its card."""
+        return pipeline_usage("feature-extraction", '"Some text."')
+
+    @property
+    def spare_parts(self) -> tuple[str, ...]:
+        """Parts that are saved with the model, yet never computed."""
+        return ("pooler",)
+
+    def parameter_shapes(self, config: ModelConfig) -> Params:
+        lengths = np.ones((1, 1), np.int32)
+        batch = Batch(np.zeros((1, 8), np.int32), lengths, lengths, {}, {})
+        return parameter_shapes(config, self.use_every_part, batch)
+
+    def use_every_part(self, bert: Bert, batch: Batch) -> object:
+        """Only the parts that this calls have parameters."""
+        return bert.pooler(bert.encoder(batch)[-1])
+
+    # Prediction
+
+    def predictor(self, config: ModelConfig, **options: Any) -> "Head":
+        """The head that predicts, given the caller's options."""
+        if options:
+            raise UserError(f"A {self.name} model takes no option {', '.join(options)}.")
+        return self
+
+    def featurize(self, inputs: Sequence[Input]) -> Features:
+        raise UserError("This model has no head to predict with. Use `embed`, or fine-tune it.")
+
+    def infer(self, bert: Bert, batch: Batch) -> Outputs:
+        raise NotImplementedError
+
+    def decode(self, inputs: Sequence[Input], features: Features, outputs: Outputs) -> list[Any]:
+        """One prediction for each input."""
+        raise NotImplementedError
+
+
+def pipeline_usage(task: str, arguments: str, options: str = "") -> str:
+    return (
+        "from transformers import pipeline\n\n"
+        f'result = pipeline("{task}", folder{options})({arguments})'
+    )
