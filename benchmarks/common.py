@@ -8,6 +8,11 @@ from pathlib import Path
 from typing import Any
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+MODELS = {
+    "tiny": "google/bert_uncased_L-2_H-128_A-2",
+    "minilm": "sentence-transformers/all-MiniLM-L6-v2",
+    "base": "google-bert/bert-base-uncased",
+}
 KEEP_FREED_MEMORY = {
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_TRIM_THRESHOLD_": "68719476736",

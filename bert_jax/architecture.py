@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from bert_jax.bundle import Bundle
-from bert_jax.loading import load_bundle
 from bert_jax.config import Settings
 from bert_jax.errors import UserError
+from bert_jax.loading import load_bundle
 from bert_jax.model.config import ModelConfig, model_keys
 from bert_jax.storage import read_json
 from bert_jax.text.tokenizer import Tokenizer

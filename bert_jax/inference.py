@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +47,9 @@ class Model:
         self._bundle, self._precision = bundle, precision
         self.config, self.task, self.tokenizer = bundle.config, bundle.task, bundle.task.tokenizer
         self.num_parameters = count_parameters(bundle.params)
-        self._predictor = lru_cache(maxsize=8)(lambda **options: self.task.predictor(self.config, **options))
+        self._predictor = lru_cache(maxsize=8)(
+            lambda **options: self.task.predictor(self.config, **options)
+        )
 
     def predict(self, texts: Texts, **options: Any) -> Any:
         return _shaped_like(texts, list(self.predictions(_inputs(texts), **options)))
@@ -126,7 +127,7 @@ class Model:
         settings = dataclasses.replace(DataSettings(), **data)
         shards = read_split(self.task, str(source), settings, self.config)
         runner = self._exact_runner
-        rows = max(1, runner.tokens_per_pass // shards.row_length)
+        rows = hardware.inference_rows(shards.row_length)
         return Evaluator(self.task, runner.bert, runner.mesh, rows)(runner.params, shards)
 
     def save(self, folder: str | Path) -> None:
@@ -171,7 +172,7 @@ def _inputs(texts: Texts) -> Iterator[Input]:
         parts = item if isinstance(item, tuple | list) else [item]
         if len(parts) not in (1, 2) or not all(isinstance(part, str) for part in parts):
             raise UserError(f"Text {number} is {item!r:.60}. Give a string, or a pair of them.")
-        yield Input(*parts, where=f"text {number}")
+        yield Input(parts[0], parts[1] if parts[1:] else None, where=f"text {number}")
 
 
 def _shaped_like(texts: Texts, results: Any) -> Any:

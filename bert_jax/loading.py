@@ -1,6 +1,5 @@
 """Any MODEL as a bundle: a workdir, a Hugging Face folder, a hub name or a TF1 checkpoint."""
 
-
 from pathlib import Path
 from typing import Any
 
@@ -76,7 +75,9 @@ def _from_folder(source: str | Path) -> Bundle:
 
 def public_name(source: str | Path) -> str:
     """A hub name, or the end of a path: a shared model should not reveal its maker's folders."""
-    return ",".join(Path(part).name if Path(part).is_absolute() else part for part in str(source).split(","))
+    return ",".join(
+        Path(part).name if Path(part).is_absolute() else part for part in str(source).split(",")
+    )
 
 
 def _weight_files(source: str | Path, folder: Path) -> list[Path]:
@@ -100,7 +101,11 @@ def _saved_head(folder: Path, values: dict[str, Any]) -> Head:
 
 
 def _check(
-    source: str | Path, config: ModelConfig, task: Head, found: dict[str, np.ndarray], unused: list[str]
+    source: str | Path,
+    config: ModelConfig,
+    task: Head,
+    found: dict[str, np.ndarray],
+    unused: list[str],
 ) -> None:
     if task.tokenizer.vocab_size > config.vocab_size:
         raise UserError(

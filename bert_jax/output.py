@@ -30,12 +30,14 @@ def write_predictions(predictions: Iterable[Any], path: Path | None) -> None:
 
 
 def write_vectors(parts: Iterable[np.ndarray], path: Path) -> tuple[int, ...]:
-    """One .npy array from blocks of rows. Its header has room to grow, and is written again last."""
+    """One .npy array from blocks of rows. Its header has room for the count to grow."""
     rows = 0
     with whole_file(path) as draft, draft.open("wb") as file:
         for part in parts:
             rows += len(part)
-            header = np.lib.format.header_data_from_array_1_0(part) | {"shape": (rows, part.shape[1])}
+            header = np.lib.format.header_data_from_array_1_0(part) | {
+                "shape": (rows, part.shape[1])
+            }
             file.seek(0)
             np.lib.format.write_array_header_1_0(file, header)
             file.seek(0, 2)

@@ -12,13 +12,13 @@ from bert_jax.data.order import Plan
 from bert_jax.data.records import is_records
 from bert_jax.data.shards import Dataset, describe_audit
 from bert_jax.errors import UserError
-from bert_jax.model.bert import Bert, Params, count_parameters
-from bert_jax.model.initial import make_position_aware, random_params
 from bert_jax.loading import public_name
+from bert_jax.model.bert import Bert, Params, by_path, count_parameters
+from bert_jax.model.initial import make_position_aware, random_params
 from bert_jax.preparation import read_split
 from bert_jax.tasks import task_type
 from bert_jax.training import hardware
-from bert_jax.training.optimizer import make_optimizer
+from bert_jax.training.optimizer import layer_rates, make_optimizer
 from bert_jax.training.sharding import make_mesh
 
 
@@ -49,7 +49,10 @@ class Setup:
         self.steps = train.steps or math.ceil((train.epochs or 1) * self.plan.steps_per_epoch)
         self.settings = settings.with_defaults({"train.eval_every": _tenth(self.steps)})
 
-        self.optimizer = make_optimizer(train, self.steps)
+        paths = [
+            path for path in by_path(self.shapes) if not path.startswith(self.task.spare_parts)
+        ]
+        self.optimizer = make_optimizer(train, self.steps, layer_rates(paths, self.config, train))
         self.mesh = make_mesh(settings.mesh.fsdp)
         kernels = hardware.choose_kernels(self.config, train.precision, train.attention, True)
         self.bert = Bert(self.config, kernels)
@@ -57,6 +60,9 @@ class Setup:
         fitting = hardware.rows_that_fit(self.config, kernels, self.plan.row_length, parameters)
         self.accumulation = train.accumulation or _passes(self.plan.rows, self.mesh.size, fitting)
         self.rows_per_pass = -(-self.plan.rows // (self.mesh.size * self.accumulation))  # a device
+        self.rows_per_evaluation = max(
+            self.rows_per_pass, hardware.inference_rows(self.plan.row_length)
+        )
         self.padded_rows = self.rows_per_pass * self.mesh.size * self.accumulation
 
     def initial_params(self, pretrained: Bundle | None) -> Params:
@@ -68,7 +74,10 @@ class Setup:
             return params
         parts = [part for part in pretrained.params if part in params]
         taken = [part for part in parts if self.task.can_reuse(part, pretrained.task)]
-        for names, fate in ((params, "New, not in init_from"), (pretrained.params, "Unused from init_from")):
+        for names, fate in (
+            (params, "New, not in init_from"),
+            (pretrained.params, "Unused from init_from"),
+        ):
             if left := [name for name in names if name not in taken]:
                 say(f"{fate}: {', '.join(left)}")
         return params | {part: pretrained.params[part] for part in taken}
@@ -110,7 +119,11 @@ class Setup:
         """What the data and the model have decided, for `config.json`."""
         model = {f"model.{key}": value for key, value in dataclasses.asdict(self.config).items()}
         lowercase = self.task.tokenizer.lowercase
-        return model | {"data.max_length": self.task.max_length, "data.lowercase": lowercase}
+        return model | {
+            "data.max_length": self.task.max_length,
+            "data.lowercase": lowercase,
+            "train.metric": self.task.metric,
+        }
 
 
 def describe_dataset(dataset: Dataset) -> None:

@@ -17,6 +17,12 @@ def main(argv: cli.Arguments = None) -> None:
         "--keep", action="append", default=[], metavar="COLUMN", help="copy a column to the output"
     )
     arguments.add_argument("--top_k", type=int, help="candidates for each [MASK] (default: 5)")
+    arguments.add_argument(
+        "--unanswerable",
+        action="store_true",
+        default=None,
+        help="let an imported model abstain from answering",
+    )
     options = arguments.parse_intermixed_args(argv)
     data = cli.data_settings(options)
     keep = [name for names in options.keep for name in names.split(",")]
@@ -29,10 +35,17 @@ def main(argv: cli.Arguments = None) -> None:
     from bert_jax.output import write_predictions
 
     model = load(options.model, options.precision)
-    asked = {name: value for name in ("top_k",) if (value := getattr(options, name)) is not None}
+    asked = {
+        name: value
+        for name in ("top_k", "unanswerable")
+        if (value := getattr(options, name)) is not None
+    }
     if options.file is None and sys.stdin.isatty():
+        sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
         # One at a time, so that each line is answered at once.
-        answers = (answer for item in typed_inputs() for answer in model.predictions([item], **asked))
+        answers = (
+            answer for item in typed_inputs() for answer in model.predictions([item], **asked)
+        )
         write_predictions(answers, options.output)
         return
     with as_file(options.file) as source:
@@ -40,7 +53,9 @@ def main(argv: cli.Arguments = None) -> None:
         say(f"Input: {inputs.describe()}")
         originals, copies = itertools.tee(inputs)
         predictions = zip(model.predictions(originals, **asked), copies, strict=True)
-        write_predictions((_with_kept(p, keep, item.kept) for p, item in predictions), options.output)
+        write_predictions(
+            (_with_kept(p, keep, item.kept) for p, item in predictions), options.output
+        )
 
 
 def _with_kept(prediction: dict | str, names: list[str], cells: tuple[str, ...]) -> dict | str:

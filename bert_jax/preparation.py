@@ -11,8 +11,8 @@ from bert_jax.data.files import expand
 from bert_jax.data.records import is_records, open_records, write_records
 from bert_jax.data.sampling import lines_of
 from bert_jax.data.shards import Dataset, Shards
-from bert_jax.errors import UserError
 from bert_jax.data.tfds import is_tfds
+from bert_jax.errors import UserError
 from bert_jax.model.config import ModelConfig
 from bert_jax.tasks import task_type
 from bert_jax.tasks.protocol import Source, Task
@@ -85,7 +85,9 @@ def open_prepared(folder: str, settings: Settings, tokenizer: Tokenizer | None) 
     return dataset
 
 
-def read_split(task: Task, source: str, data: DataSettings, config: ModelConfig, name: str = "eval") -> Shards:
+def read_split(
+    task: Task, source: str, data: DataSettings, config: ModelConfig, name: str = "eval"
+) -> Shards:
     """Rows to evaluate on: from files, or the split of that name in prepared records."""
     if not is_records(source):
         return Shards.in_memory(task.read(source, data, config), task.tokenizer)

@@ -40,7 +40,15 @@ SIZES = {
 _KEYS = key_types(Settings) | {
     key: kind | None for key, kind in key_types(ModelConfig, "model.").items()
 }
-_PATH_KEYS = ("init_from", "tokenizer", "model_config", "data.train", "data.eval", "data.test")
+_PATH_KEYS = (
+    "init_from",
+    "tokenizer",
+    "model_config",
+    "data.train",
+    "data.eval",
+    "data.test",
+    "data.label_names",
+)
 
 
 class _TrainSection(ConfigDict):
@@ -64,6 +72,14 @@ def base_config(task: str, size: str | None = None) -> ConfigDict:
             kind = _TrainSection if name == "train" else ConfigDict
             values[name] = kind(section, type_safe=False)
     return ConfigDict(values, type_safe=False)
+
+
+def fine_tuning_config(task: str, size: str | None, model: str | None = None) -> ConfigDict:
+    """Starts from `model`, unless a size asks for training from scratch."""
+    config = base_config(task, size)
+    config.init_from = None if size else model
+    config.vocab.size = 8000  # Labelled data is too small to teach many more pieces.
+    return config
 
 
 def preset(name: str | Path) -> ConfigDict:

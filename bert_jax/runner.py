@@ -23,14 +23,15 @@ class Runner:
     def __init__(self, bundle: Bundle, precision: PrecisionName) -> None:
         self.mesh = make_mesh()
         self.bert = Bert(bundle.config, hardware.choose_kernels(bundle.config, precision))
-        self.tokens_per_pass = 2048 if jax.default_backend() == "cpu" else 16_384  # on a device
         operands = self.bert.kernels.precision.operands
         cast = {  # once, rather than in every pass
             path: array.astype(operands, order="C")
             for path, array in by_path(bundle.params).items()
             if path.startswith("encoder") and path.endswith("kernel")
         }
-        self.params = jax.device_put(from_paths(by_path(bundle.params) | cast), replicated(self.mesh))
+        self.params = jax.device_put(
+            from_paths(by_path(bundle.params) | cast), replicated(self.mesh)
+        )
         self._run = jax.jit(partial(run, self.bert), static_argnums=1)
 
     def __call__(self, infer: Infer, examples: Examples) -> Outputs:
@@ -49,13 +50,13 @@ class Runner:
 
     def _batches(self, examples: Examples) -> Iterator[Batch]:
         long = examples.lengths > _SHORT
-        if examples.lengths[~long].sum() < 4 * self.tokens_per_pass:
+        if examples.lengths[~long].sum() < 4 * _SHORT * hardware.inference_rows(_SHORT):
             long[:] = True  # Too few to repay another compilation.
         for chosen in filter(len, map(np.flatnonzero, (long, ~long))):
             group = select(examples, chosen)
             shortest = min(max(group.lengths.sum(), 16), _SHORT)
             rows = pack(group, _power_of_two(max(group.lengths.max(), shortest)))
-            most = max(1, self.tokens_per_pass // rows.ids.shape[1])
+            most = hardware.inference_rows(rows.ids.shape[1])
             size = self.mesh.size * min(most, _power_of_two(rows.rows / self.mesh.size))
             slots = _power_of_two(rows.lengths.shape[1])
             for start in range(0, rows.rows, size):

@@ -25,6 +25,7 @@ def pretrain(folder: Path) -> Path:
     config = bert_jax.preset("pretrain:tiny")
     config.data.train = folder / "reference.txt"
     config.data.max_length = 64
+    config.data.sentence_task = "none"  # So few pairs would only be memorised.
     config.vocab.kind, config.vocab.size = "wordpiece", 2000
     config.train.steps, config.train.log_every, config.train.eval_every = 3000, 250, 1000
     scores = bert_jax.fit(config, folder / "pretrain")["eval"]

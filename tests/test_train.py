@@ -195,11 +195,11 @@ def test_divergence_stops_the_run_and_a_lower_rate_can_then_start(train, tmp_pat
 
 
 def test_a_step_with_nothing_to_learn_is_an_error(train, monkeypatch):
-    from bert_jax import fitting
+    from bert_jax import running
 
-    batches = fitting.training_batches
+    batches = running.training_batches
     emptied = lambda *arguments: (b.take(slice(0)).padded(b.rows) for b in batches(*arguments))  # noqa: E731
-    monkeypatch.setattr(fitting, "training_batches", emptied)
+    monkeypatch.setattr(running, "training_batches", emptied)
     with pytest.raises(SystemExit, match="Step 1 has nothing to learn"):
         train()
 

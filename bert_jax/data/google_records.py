@@ -60,10 +60,14 @@ def _parse(path: Path) -> Iterator[dict[str, np.ndarray]]:
         for records in tf.data.TFRecordDataset(str(path)).batch(_RECORDS_PER_CHUNK):
             features = {name: x.numpy() for name, x in tf.io.parse_example(records, spec).items()}
             if missing := [name for name, values in features.items() if not values.size]:
-                raise UserError(f"{path} lacks {', '.join(missing)}. Make it with create_pretraining_data.py.")
+                raise UserError(
+                    f"{path} lacks {', '.join(missing)}. Make it with create_pretraining_data.py."
+                )
             yield features
     except tf.errors.OpError:
-        raise UserError(f"{path} is cut off, damaged or not a TFRecord file. Copy it again, or leave it out.") from None
+        raise UserError(
+            f"{path} is cut off, damaged or not a TFRecord file. Copy it again, or leave it out."
+        ) from None
 
 
 def _examples(path: Path, features: dict[str, Any], tokenizer: Tokenizer) -> Examples:
@@ -77,9 +81,12 @@ def _examples(path: Path, features: dict[str, Any], tokenizer: Tokenizer) -> Exa
     if not len(rows):
         raise UserError(f"{path} has no masked tokens to learn from. Make it again with some.")
     faults = {
-        f"it has ids beyond the {tokenizer.vocab_size:,} pieces": max(ids.max(), targets.max()) >= tokenizer.vocab_size,
+        f"it has ids beyond the {tokenizer.vocab_size:,} pieces": max(ids.max(), targets.max())
+        >= tokenizer.vocab_size,
         "its [CLS] has another id": (ids[:, 0] != tokenizer.cls_id).any(),
-        "its [SEP] has another id": (ids[np.arange(len(ids)), lengths - 1] != tokenizer.sep_id).any(),
+        "its [SEP] has another id": (
+            ids[np.arange(len(ids)), lengths - 1] != tokenizer.sep_id
+        ).any(),
         "its [MASK] has another id": len(rows) > 20 and tokenizer.mask_id not in ids[places],
     }
     if fault := next((fault for fault, found in faults.items() if found), None):
@@ -89,4 +96,6 @@ def _examples(path: Path, features: dict[str, Any], tokenizer: Tokenizer) -> Exa
         )
     first_lengths = (real & (features["segment_ids"] == 0)).sum(1)
     labels = {"next_sentence": features["next_sentence_labels"][:, 0].astype(np.int8)}
-    return Examples(ids[real].astype(np.int32), lengths, first_lengths, {"target": targets[real]}, labels)
+    return Examples(
+        ids[real].astype(np.int32), lengths, first_lengths, {"target": targets[real]}, labels
+    )

@@ -87,6 +87,33 @@ def pack(examples: Examples, row_length: int, rows: np.ndarray | None = None) ->
     )
 
 
+def redeal(batch: Batch, random: np.random.Generator) -> Batch:
+    """Gives each example new neighbours, by exchanging places among equally long ones.
+
+    The rows keep their shape, so every epoch has the same number of steps.
+    """
+    used, real = batch.lengths > 0, batch.real
+    lengths = batch.lengths[used]
+    sources = np.empty(len(lengths), int)
+    sources[np.argsort(lengths, kind="stable")] = np.lexsort((random.random(len(lengths)), lengths))
+    tokens = token_places(lengths, sources)
+
+    def moved(
+        array: np.ndarray, filled: np.ndarray = used, order: np.ndarray = sources
+    ) -> np.ndarray:
+        result = np.zeros_like(array)
+        result[filled] = array[filled][order]
+        return result
+
+    return Batch(
+        moved(batch.ids, real, tokens),
+        batch.lengths,
+        moved(batch.first_lengths),
+        {name: moved(array, real, tokens) for name, array in batch.token_labels.items()},
+        {name: moved(array) for name, array in batch.example_labels.items()},
+    )
+
+
 def numbered(examples: Examples, first: int = 0) -> Examples:
     """Labels each example with its number, by which `unpack` restores their order."""
     numbers = np.arange(first, first + len(examples.lengths), dtype=np.int32)

@@ -9,6 +9,7 @@ import numpy as np
 
 from bert_jax.batch import Batch, concatenate
 from bert_jax.data.order import EMPTY, Order, Plan
+from bert_jax.data.packing import redeal
 from bert_jax.data.shards import Shards
 
 Item = TypeVar("Item")
@@ -21,8 +22,9 @@ def training_batches(shards: Shards, plan: Plan, seed: int, steps: range) -> Ite
     def load(epoch: int, shard: int) -> Batch:
         if (epoch, shard) in held:
             return held[epoch, shard]
-        rows = shards.read(shard)
-        rows = rows.take(order.shuffler(epoch, shard).permutation(rows.rows))
+        rows, random = shards.read(shard), order.shuffler(epoch, shard)
+        rows = redeal(rows, random) if epoch else rows
+        rows = rows.take(random.permutation(rows.rows))
         return rows.padded(rows.rows, plan.slots)
 
     for step in steps:

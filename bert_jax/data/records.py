@@ -8,10 +8,18 @@ from typing import Any
 import numpy as np
 
 from bert_jax.batch import Batch
+from bert_jax.data.inputs import Input
 from bert_jax.data.shards import Audit, Chunk, Dataset, Shards
-from bert_jax.tensorflow import tensorflow
 from bert_jax.errors import UserError
-from bert_jax.storage import read_json, require_version, whole_folder, write_json
+from bert_jax.storage import (
+    read_json,
+    require_version,
+    to_json,
+    whole_folder,
+    write_json,
+    write_text,
+)
+from bert_jax.tensorflow import tensorflow
 from bert_jax.text.importers import load_tokenizer
 from bert_jax.text.tokenizer import Tokenizer
 
@@ -55,9 +63,11 @@ def _write_split(
 ) -> dict[str, Any]:
     audit = Audit(tokenizer)
     split: dict[str, Any] = {"row_length": 0, "features": {}, "shards": []}
+    inputs: list[Input] = []
     for chunk in chunks:
         audit.add(chunk)
         rows = chunk.rows
+        inputs += (item._replace(where="") for item in chunk.inputs)
         if not rows.rows:
             continue
         narrow = rows.ids.astype(np.uint16 if tokenizer.vocab_size <= 2**16 else np.int32)
@@ -73,6 +83,8 @@ def _write_split(
         split["shards"].append(
             {"file": path.name, "bytes": size, "rows": rows.rows, "slots": slots}
         )
+    if inputs:
+        write_text(folder / f"{name}-inputs.json", to_json(inputs))
     np.save(folder / f"{name}-token-counts.npy", audit.token_counts)
     return {"audit": audit.summary()} | split
 
@@ -112,6 +124,7 @@ def _open_split(folder: Path, name: str, split: dict[str, Any]) -> Shards:
         split["audit"],
         np.load(folder / f"{name}-token-counts.npy"),
         partial(_read_shard, folder, split),
+        [Input(*item) for path in folder.glob(f"{name}-inputs.json") for item in read_json(path)],
     )
 
 

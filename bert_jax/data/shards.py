@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bert_jax.batch import Batch
+from bert_jax.data.inputs import Input
 from bert_jax.text.tokenizer import Tokenizer
 
 
@@ -15,6 +16,7 @@ class Chunk(NamedTuple):
 
     rows: Batch
     counts: dict[str, int]  # what only the task can count, such as documents; `most_*` are peaks
+    inputs: Sequence[Input] = ()  # what the rows were made from, where scoring needs it
 
 
 @dataclass
@@ -56,11 +58,12 @@ class Audit:
 
 def describe_audit(audit: dict[str, Any]) -> str:
     counts = [
-        f"{audit[name]:,} {name}" for name in ("documents", "examples", "tokens") if name in audit
+        f"{audit[name]:,} {name}"
+        for name in ("documents", "inputs", "examples", "tokens")
+        if name in audit
     ]
-    shares = [
-        f"{audit[name] / audit['examples']:.1%} {name}" for name in ("paired",) if name in audit
-    ]
+    wholes = {"paired": "examples", "cut": "inputs"}
+    shares = [f"{audit[name] / audit[wholes[name]]:.1%} {name}" for name in wholes if name in audit]
     lengths = "lengths: median {median}, 95% within {p95}, longest {max}".format(**audit["lengths"])
     quality = [f"{audit['unknown_share']:.2%} [UNK]", *shares, f"rows {audit['fill']:.1%} full"]
     return f"{', '.join(counts)}; {lengths}; {', '.join(quality)}"
@@ -74,14 +77,17 @@ class Shards:
     audit: dict[str, Any]
     token_counts: np.ndarray
     read: Callable[[int], Batch]
+    inputs: Sequence[Input] = ()
 
     @classmethod
     def in_memory(
         cls, chunks: Iterable[Chunk], tokenizer: Tokenizer, keep: bool = True
     ) -> "Shards":
         audit, sizes, batches = Audit(tokenizer), [], []
+        inputs: list[Input] = []
         for chunk in chunks:
             audit.add(chunk)
+            inputs += chunk.inputs
             if chunk.rows.rows:
                 sizes.append(chunk.rows.rows)
                 batches.append(chunk.rows if keep else chunk.rows.take(np.arange(0)))
@@ -92,6 +98,7 @@ class Shards:
             audit.summary(),
             audit.token_counts,
             batches.__getitem__,
+            inputs,
         )
 
 

@@ -18,7 +18,9 @@ def encode_inputs(
 ) -> tuple[Examples, int]:
     """The examples, and how many of them were cut. A pair loses from its longer text first."""
     paired = np.array([item.pair is not None for item in inputs], bool)
-    ids, lengths = tokenizer.encode_ids([text for item in inputs for text in (item.text, item.pair or "")])
+    ids, lengths = tokenizer.encode_ids(
+        [text for item in inputs for text in (item.text, item.pair or "")]
+    )
     first, second = lengths.reshape(-1, 2).T
     room = max_length - 2 - paired
     half = (room + (first > second)) // 2

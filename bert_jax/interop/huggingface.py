@@ -64,7 +64,9 @@ def _read_safe(path: Path) -> dict[str, np.ndarray]:
     try:
         return safetensors.numpy.load_file(path)
     except safetensors.SafetensorError as error:
-        raise UserError(f"{path} is cut off or damaged ({error}). Copy or download it again.") from None
+        raise UserError(
+            f"{path} is cut off or damaged ({error}). Copy or download it again."
+        ) from None
 
 
 def _read_pickled(path: Path) -> dict[str, np.ndarray]:

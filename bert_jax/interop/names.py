@@ -58,7 +58,9 @@ def torch_names(config: ModelConfig) -> dict[str, str]:
 def to_torch(params: Params, config: ModelConfig, with_head: bool = True) -> dict[str, np.ndarray]:
     names, prefix = torch_names(config), f"{config.model_type}." * with_head
     return {
-        prefix * path.startswith(BODY_PARTS) + names[path]: np.ascontiguousarray(_turned(path, array))
+        prefix * path.startswith(BODY_PARTS) + names[path]: np.ascontiguousarray(
+            _turned(path, array)
+        )
         for path, array in by_path(params).items()
     }
 

@@ -22,7 +22,9 @@ class Recipe:
 
     @classmethod
     def read(cls, folder: Path) -> "Recipe":
-        return cls({name: read_json(folder / name) for name in PATTERNS if (folder / name).is_file()})
+        return cls(
+            {name: read_json(folder / name) for name in PATTERNS if (folder / name).is_file()}
+        )
 
     def write(self, folder: Path) -> None:
         self._require_supported("Export a copy of its folder without modules.json.")
@@ -54,7 +56,11 @@ class Recipe:
     @property
     def _modes(self) -> list[str]:
         config = self.files.get(_POOLING, {})
-        flags = [key.removeprefix("pooling_mode_") for key in config if key.startswith("pooling_mode_") and config[key]]
+        flags = [
+            key.removeprefix("pooling_mode_")
+            for key in config
+            if key.startswith("pooling_mode_") and config[key]
+        ]
         named = config.get("pooling_mode") or [_FLAGS.get(flag, flag) for flag in flags] or "mean"
         return [named] if isinstance(named, str) else named
 

@@ -30,13 +30,17 @@ def is_checkpoint(folder: Path) -> bool:
 def read_config(folder: Path) -> dict[str, Any]:
     values = read_json(folder / CONFIG_FILE)
     # Google's "gelu" is the tanh approximation.
-    return values | ({"hidden_act": "gelu_new"} if values.get("hidden_act", "gelu") == "gelu" else {})
+    return values | (
+        {"hidden_act": "gelu_new"} if values.get("hidden_act", "gelu") == "gelu" else {}
+    )
 
 
 def read_tensors(folder: Path) -> dict[str, np.ndarray]:
     """Of the checkpoint with the highest step."""
     tf = tensorflow()
-    latest = max(folder.glob("*.index"), key=lambda path: [*map(int, re.findall(r"\d+", path.name))])
+    latest = max(
+        folder.glob("*.index"), key=lambda path: [*map(int, re.findall(r"\d+", path.name))]
+    )
     try:
         reader = tf.train.load_checkpoint(str(latest.with_suffix("")))
         names = [n for n in reader.get_variable_to_shape_map() if not _TRAINING_STATE.fullmatch(n)]

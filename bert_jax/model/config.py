@@ -63,7 +63,9 @@ def model_keys(values: Mapping[str, Any], origin: object) -> dict[str, Any]:
         raise UserError(f"{origin} is a '{kind}' model. bert-jax runs BERT and ALBERT only.")
     for key, supported in _ASSUMED.items():
         if values.get(key) not in (None, supported):
-            raise UserError(f"{origin} has {key}={values[key]}. bert-jax supports only {supported}.")
+            raise UserError(
+                f"{origin} has {key}={values[key]}. bert-jax supports only {supported}."
+            )
     values = {**values, "model_type": kind} | ({"embedding_size": None} if kind == "bert" else {})
     return {
         key: convert(f"{key} in {origin}", values[key], annotation)

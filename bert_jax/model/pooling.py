@@ -15,7 +15,11 @@ from bert_jax.model.noise import RowKeys
 
 
 def pool(
-    bert: Bert, batch: Batch, pooling: PoolingName, layers: Sequence[int], keys: RowKeys | None = None
+    bert: Bert,
+    batch: Batch,
+    pooling: PoolingName,
+    layers: Sequence[int],
+    keys: RowKeys | None = None,
 ) -> Array:
     """[R, E, len(layers) x H] in float32. Layer 0 is the embeddings, and -1 the last."""
     if pooling == "cls":
@@ -28,4 +32,6 @@ def pool(
         shares = batch.membership / jnp.maximum(batch.lengths[..., None], 1)
         return jnp.matmul(shares, chosen, precision="highest")
     maxima = partial(jax.ops.segment_max, num_segments=batch.lengths.shape[1] + 1)
-    return jnp.where(batch.lengths[..., None] > 0, jax.vmap(maxima)(chosen, batch.sequence_ids)[:, 1:], 0)
+    return jnp.where(
+        batch.lengths[..., None] > 0, jax.vmap(maxima)(chosen, batch.sequence_ids)[:, 1:], 0
+    )

@@ -5,12 +5,19 @@ from typing import Any
 from bert_jax.config import unknown
 from bert_jax.model.bert import Params
 from bert_jax.model.config import ModelConfig
+from bert_jax.tasks.classify import Classify
 from bert_jax.tasks.head import Head
 from bert_jax.tasks.pretrain import Pretrain
 from bert_jax.tasks.protocol import Task
+from bert_jax.tasks.regress import Regress
+from bert_jax.tasks.span import Span
+from bert_jax.tasks.tag import Tag
 from bert_jax.text.tokenizer import Tokenizer
 
-TASKS: dict[str, type[Task]] = {task.name: task for task in (Pretrain,)}
+# In the order in which they try to recognise a model from elsewhere.
+TASKS: dict[str, type[Task]] = {
+    task.name: task for task in (Span, Tag, Regress, Classify, Pretrain)
+}
 
 
 def task_type(name: str) -> type[Task]:
@@ -28,5 +35,6 @@ def recognize(
     tokenizer: Tokenizer, config: ModelConfig, values: dict[str, Any], params: Params
 ) -> Head:
     """The first head that a model from elsewhere turns out to have."""
-    heads = (kind.recognize(tokenizer, config, values, params) for kind in (*TASKS.values(), Head))
+    kinds: list[type[Head]] = [*TASKS.values(), Head]
+    heads = (kind.recognize(tokenizer, config, values, params) for kind in kinds)
     return next(filter(None, heads))

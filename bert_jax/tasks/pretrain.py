@@ -1,8 +1,8 @@
 """Masked language modelling, with next-sentence or sentence-order prediction."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
 from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -14,27 +14,27 @@ import optax
 from bert_jax.batch import Batch
 from bert_jax.config import Count, DataSettings, Settings, convert
 from bert_jax.console import say
-from bert_jax.data.corpus import Corpus, open_corpus
-from bert_jax.data.holdout import SplitCorpus, limited
 from bert_jax.data.chunks import chunked
+from bert_jax.data.corpus import Corpus, open_corpus
 from bert_jax.data.files import expand
-from bert_jax.data.tfds import is_tfds
-from bert_jax.errors import UserError
 from bert_jax.data.google_records import example_length, is_google_records, read_google_records
-from bert_jax.tasks.fill_mask import FillMask
-from bert_jax.tasks.head import Head, pipeline_usage
+from bert_jax.data.holdout import SplitCorpus, limited
 from bert_jax.data.masking import mask_tokens, stored_masks
 from bert_jax.data.pairs import NO_LABEL, RowMaker
 from bert_jax.data.shards import Chunk, Dataset, Shards
+from bert_jax.data.tfds import is_tfds
 from bert_jax.data.workers import parallel_starmap
+from bert_jax.errors import UserError
 from bert_jax.model.bert import Bert, Params
 from bert_jax.model.config import ModelConfig
 from bert_jax.model.layers import take_positions
 from bert_jax.model.noise import RowKeys
+from bert_jax.tasks.fill_mask import FillMask
+from bert_jax.tasks.head import Head, pipeline_usage
 from bert_jax.tasks.protocol import Outcome, Source, Tally, Task
 from bert_jax.text.tokenizer import Tokenizer
 
-_MOST_EPOCHS = 40  # as in the paper; a small corpus is only memorised after that
+_MOST_EPOCHS = 15  # A small corpus is only memorised after that.
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,10 @@ class Pretrain(Task):
     mask_rate: float = 0.15
     whole_word: bool = False
     stored_slots: int = field(default=0, repr=False)  # for rows that come with their masks
+
+    @property
+    def metric(self) -> str:
+        return "masked_lm_loss"
 
     @classmethod
     def open(cls, settings: Settings, config: ModelConfig) -> Source:
@@ -101,7 +105,9 @@ class Pretrain(Task):
         if self.stored_slots:
             masked = stored_masks(batch, self.stored_slots)
         else:
-            masked = mask_tokens(batch, keys.fold(0), self.tokenizer, self.mask_rate, self.whole_word)
+            masked = mask_tokens(
+                batch, keys.fold(0), self.tokenizer, self.mask_rate, self.whole_word
+            )
         pairing = self.sentence_task != "none"
         read = jnp.hstack([masked.positions, batch.starts]) if pairing else masked.positions
         states = bert.encoder(masked.batch, keys.fold(1) if training else None, read)[-1]
@@ -125,7 +131,9 @@ class Pretrain(Task):
 
     def use_every_part(self, bert: Bert, batch: Batch) -> object:
         states = bert.encoder(batch)[-1]
-        return bert.masked_lm.logits(states, bert.token_table), bert.next_sentence(bert.pooler(states), 2)
+        return bert.masked_lm.logits(states, bert.token_table), bert.next_sentence(
+            bert.pooler(states), 2
+        )
 
     @property
     def spare_parts(self) -> tuple[str, ...]:
@@ -209,7 +217,9 @@ class _Records(Source):
     def featurize(self, tokenizer: Tokenizer) -> tuple[Task, dict[str, Iterable[Chunk]]]:
         next(read_google_records(self.files, tokenizer, self.length, 100))  # checks the ids
         task = Pretrain(tokenizer, self.length, sentence_task=self.data.sentence_task or "nsp")
-        return task, {"train": read_google_records(self.files, tokenizer, self.length, self.data.limit)}
+        return task, {
+            "train": read_google_records(self.files, tokenizer, self.length, self.data.limit)
+        }
 
 
 def _google_records(source: str) -> list[Path]:

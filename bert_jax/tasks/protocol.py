@@ -1,15 +1,16 @@
 """What the one loop asks of a task."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax.numpy as jnp
 from jax import Array
 
-from bert_jax.batch import Batch
+from bert_jax.batch import Batch, Outputs
 from bert_jax.config import DataSettings, Settings
+from bert_jax.data.inputs import Input
 from bert_jax.data.shards import Chunk, Dataset, Shards
 from bert_jax.model.bert import Bert, Params
 from bert_jax.model.config import ModelConfig
@@ -33,6 +34,7 @@ class Tally(NamedTuple):
 class Outcome(NamedTuple):
     losses: dict[str, Tally]  # Training minimises the sum of their means.
     measures: dict[str, Tally]  # further means, for evaluation
+    outputs: Outputs | None = None  # for `score`
 
 
 class Source(ABC):
@@ -53,6 +55,13 @@ class Source(ABC):
 
 class Task(Head, ABC):
     """A head that can be trained."""
+
+    streams: ClassVar[bool] = True  # whether `train` writes records, or keeps rows in memory
+
+    @property
+    @abstractmethod
+    def metric(self) -> str:
+        """The held-out metric that chooses the best parameters."""
 
     @classmethod
     @abstractmethod
@@ -81,6 +90,10 @@ class Task(Head, ABC):
     def can_reuse(self, part: str, earlier: Head) -> bool:
         """Whether a part of `init_from`, whose head is `earlier`, means the same in this task."""
         return True
+
+    def score(self, inputs: Sequence[Input], outputs: Outputs) -> dict[str, Any]:
+        """Metrics that need the outputs of a whole split."""
+        return {}
 
     def baselines(self, dataset: Dataset, split: str) -> dict[str, float]:
         """What a trivial predictor scores on a split, to show beside the model."""

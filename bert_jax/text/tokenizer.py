@@ -45,7 +45,7 @@ class Tokenizer:
         self.sep_id: int = ids["sep"]
         self.mask_id: int = ids["mask"]
         self.special_ids: tuple[int, ...] = tuple(sorted(special.values()))
-        self.lowercase: bool = self._normalize("A") == self._normalize("a")
+        self.lowercase: bool = self.normalize("A") == self.normalize("a")
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A pickled backend forgets `encode_special_tokens`, so unpickling runs `__init__`.
@@ -75,6 +75,13 @@ class Tokenizer:
     def id_to_token(self, id: int) -> str:
         return self._tokens[id]
 
+    def token_to_id(self, token: str) -> int | None:
+        return self._backend.token_to_id(token)
+
+    @property
+    def is_wordpiece(self) -> bool:
+        return isinstance(self._backend.model, models.WordPiece)
+
     @property
     def vocab_size(self) -> int:
         return len(self._tokens)
@@ -100,7 +107,7 @@ class Tokenizer:
         """
         model = json.loads(self._backend.to_str())["model"]
         scores = [score for _, score in model["vocab"]] if model["type"] == "Unigram" else []
-        words = self._backend.pre_tokenizer.pre_tokenize_str(self._normalize(_PROBE))
+        words = self._backend.pre_tokenizer.pre_tokenize_str(self.normalize(_PROBE))
         facts = [model["type"], self._tokens, model.get("merges"), [word for word, _ in words]]
         # Scores are float32 at heart; their last float64 digit does not survive JSON.
         content = json.dumps(facts).encode() + np.array(scores, "<f4").tobytes()
@@ -137,7 +144,7 @@ class Tokenizer:
         # A line repeated in vocab.txt leaves its first id without a token.
         return [tokens.get(i, f"[repeated{i}]") for i in range(max(tokens) + 1)]
 
-    def _normalize(self, text: str) -> str:
+    def normalize(self, text: str) -> str:
         normalizer = self._backend.normalizer
         return normalizer.normalize_str(text) if normalizer else text
 

@@ -21,9 +21,9 @@ def saved_steps(folder: Path) -> list[int]:
     return sorted(int(path.name) for path in folder.glob("*") if path.name.isdigit())
 
 
-def read_params(folder: Path, step: int) -> Params:
+def read_params(folder: Path, step: int, item: str = "params") -> Params:
     """A checkpoint's parameters on the host, without disturbing a run that is still going."""
-    path = folder.resolve() / str(step) / "params"
+    path = folder.resolve() / str(step) / item
     with _reading(path.parent), ocp.PyTreeCheckpointer() as reader:
         shapes: Any = reader.metadata(path).item_metadata
         on_host = jax.tree.map(lambda _: ocp.RestoreArgs(restore_type=np.ndarray), shapes.tree)
@@ -36,8 +36,10 @@ class Checkpoints:
         options = ocp.CheckpointManagerOptions(max_to_keep=keep, cleanup_tmp_directories=True)
         self._manager = ocp.CheckpointManager(folder.resolve(), options=options)
 
-    def save(self, step: int, state: State, progress: dict[str, Any]) -> None:
-        items = {name: ocp.args.StandardSave(part) for name, part in state._asdict().items()}
+    def save(self, step: int, state: State, progress: dict[str, Any], best: Params | None) -> None:
+        """`best` holds the parameters of an earlier step that scored better."""
+        parts = state._asdict() | ({"best": best} if best else {})
+        items = {name: ocp.args.StandardSave(part) for name, part in parts.items()}
         with self._writing():
             arguments = ocp.args.Composite(progress=ocp.args.JsonSave(progress), **items)
             self._manager.save(step, args=arguments, force=True)
@@ -52,12 +54,14 @@ class Checkpoints:
                     self._manager.wait_until_finished()
             yield item
 
-    def restore(self, step: int, layout: State) -> tuple[State, dict[str, Any]]:
+    def restore(self, step: int, layout: State) -> tuple[State, dict[str, Any], Params | None]:
         items = {name: ocp.args.StandardRestore(part) for name, part in layout._asdict().items()}
         with _reading(self._folder / str(step)):
             arguments = ocp.args.Composite(progress=ocp.args.JsonRestore(), **items)
             saved = self._manager.restore(step, args=arguments)
-        return State(saved["params"], saved["optimizer"]), saved["progress"]
+        has_best = (self._folder / str(step) / "best").exists()
+        best = read_params(self._folder, step, "best") if has_best else None
+        return State(saved["params"], saved["optimizer"]), saved["progress"], best
 
     def __enter__(self) -> Self:
         return self

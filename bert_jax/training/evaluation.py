@@ -1,6 +1,7 @@
 """Metrics over a whole split, in which every example counts once."""
 
 from functools import partial
+from typing import Any
 
 import jax
 import numpy as np
@@ -8,6 +9,7 @@ from jax import Array
 from jax.sharding import Mesh
 
 from bert_jax.batch import Batch
+from bert_jax.data.packing import unpack
 from bert_jax.data.pipeline import evaluation_batches, prefetch
 from bert_jax.data.shards import Shards
 from bert_jax.model.bert import Bert, Params, run
@@ -24,18 +26,19 @@ class Evaluator:
         self._task = task
         self._forward = jax.jit(partial(_forward, bert), static_argnums=0)
 
-    def __call__(self, params: Params, shards: Shards) -> dict[str, float]:
+    def __call__(self, params: Params, shards: Shards) -> dict[str, Any]:
         devices = self._mesh.size
         rows = devices * min(self._rows_per_device, -(-sum(shards.sizes) // devices))
-        task, outcomes = self._task.for_split(shards), []
+        task, tallies, results = self._task.for_split(shards), [], []
         for number, batch in enumerate(prefetch(evaluation_batches(shards, rows))):
-            inputs = batch, np.arange(number * rows, (number + 1) * rows)
-            outcome = self._forward(task, params, *jax.device_put(inputs, by_rows(self._mesh)))
-            outcomes.append(jax.device_get(outcome))
-        sums = jax.tree.map(lambda *values: np.sum(values, dtype=np.float64), *outcomes)
-        return (
-            loss_means(sums.losses) | means(sums.measures) | {"examples": shards.audit["examples"]}
-        )
+            inputs = jax.device_put((batch, np.arange(rows) + number * rows), by_rows(self._mesh))
+            *sums, outputs = jax.device_get(self._forward(task, params, *inputs))
+            tallies.append(sums)
+            results += [(batch, outputs)] if outputs else []
+        losses, measures = jax.tree.map(lambda *values: np.sum(values, dtype=np.float64), *tallies)
+        scores = task.score(shards.inputs, unpack(results)) if results else {}
+        examples = len(shards.inputs) or shards.audit["examples"]
+        return loss_means(losses) | means(measures) | {"examples": examples} | scores
 
 
 def means(tallies: dict[str, Tally]) -> dict[str, float]:

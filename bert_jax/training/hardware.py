@@ -77,6 +77,11 @@ def rows_that_fit(config: ModelConfig, kernels: Kernels, row_length: int, parame
     return max(1, int(budget / per_token / row_length))
 
 
+def inference_rows(row_length: int) -> int:
+    """Enough rows to keep one device busy. Without gradients they take little memory."""
+    return max(1, (2048 if jax.default_backend() == "cpu" else 16_384) // row_length)
+
+
 def steps_ahead() -> int:
     """An accelerator should never wait for the host. On a CPU, queued work only costs memory."""
     return 0 if jax.default_backend() == "cpu" else 2

@@ -2,15 +2,23 @@
 
 import signal
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Protocol
 
 from bert_jax.batch import Batch
 from bert_jax.config import TrainSettings
 from bert_jax.errors import Interrupted
 from bert_jax.training.journal import Journal
 from bert_jax.training.step import State, Step
+
+
+class Hooks(Protocol):
+    def evaluate(self, state: State) -> dict[str, Any]: ...
+
+    def is_stale(self) -> bool: ...
+
+    def save(self, state: State) -> None: ...
 
 
 def train_loop(
@@ -20,8 +28,7 @@ def train_loop(
     steps: int,
     train: TrainSettings,
     journal: Journal,
-    evaluate: Callable[[State], dict[str, float]],
-    save: Callable[[State], None],
+    hooks: Hooks,
 ) -> State:
     with _stop_requests() as requests:
         for number, (batch, tokens) in enumerate(batches, journal.progress.step + 1):
@@ -37,9 +44,12 @@ def train_loop(
                 continue
             journal.catch_up()  # Nothing is saved before its step is known to be healthy.
             if logging or evaluating:
-                journal.log(evaluate(state) if evaluating else {})
-            if saving or stopping:
-                save(state)
+                journal.log(hooks.evaluate(state) if evaluating else {})
+            stale = evaluating and hooks.is_stale()
+            if saving or stopping or stale:
+                hooks.save(state)
+            if stale:
+                break
             if stopping:
                 raise Interrupted(requests[0], number)
             if evaluating or saving:

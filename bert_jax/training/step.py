@@ -10,7 +10,7 @@ from jax import Array
 from jax.sharding import Mesh
 
 from bert_jax.batch import Batch
-from bert_jax.model.bert import Bert, Params, run
+from bert_jax.model.bert import Bert, Params, by_path, from_paths, run
 from bert_jax.model.noise import RowKeys
 from bert_jax.tasks.protocol import Tally, Task
 from bert_jax.training.optimizer import Optimizer
@@ -33,12 +33,18 @@ Step = Callable[[State, Batch, int, int], tuple[State, Report]]
 
 
 def gradients(
-    task: Task, bert: Bert, params: Params, batch: Batch, keys: RowKeys, accumulation: int = 1
+    task: Task,
+    bert: Bert,
+    params: Params,
+    batch: Batch,
+    keys: RowKeys,
+    accumulation: int = 1,
+    frozen: Params | None = None,
 ) -> tuple[Params, dict[str, Tally]]:
     """The gradient of the sum of each loss's mean over the whole batch."""
 
     def losses_of(params: Params, batch: Batch, keys: RowKeys) -> dict[str, Tally]:
-        return run(bert, params, task.forward, batch, keys, True).losses
+        return run(bert, _merged(frozen or {}, params), task.forward, batch, keys, True).losses
 
     def objective(params: Params, part: tuple, whole: dict[str, Tally] | None) -> tuple:
         losses = losses_of(params, *part)
@@ -65,7 +71,7 @@ def gradients(
 
 def state_layout(shapes: Params, optimizer: Optimizer, mesh: Mesh) -> State:
     """The shape, type and sharding of every array in the state."""
-    state = State(shapes, jax.eval_shape(optimizer.transform.init, shapes))
+    state = State(shapes, jax.eval_shape(optimizer.transform.init, _trained(shapes, optimizer)))
     return jax.tree.map(
         lambda leaf, sharding: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=sharding),
         state,
@@ -77,7 +83,7 @@ def initial_state(params: Params, optimizer: Optimizer, layout: State) -> State:
     shardings = _shardings(layout)
     params = jax.device_put(params, shardings.params)
     create = jax.jit(optimizer.transform.init, out_shardings=shardings.optimizer)
-    return State(params, create(params))
+    return State(params, create(_trained(params, optimizer)))
 
 
 def make_step(
@@ -85,13 +91,16 @@ def make_step(
 ) -> Step:
     def step(state: State, batch: Batch, seed: Array, done: Array) -> tuple[State, Report]:
         keys = RowKeys.create(seed, done, jnp.arange(batch.rows))
-        grads, losses = gradients(task, bert, state.params, batch, keys, accumulation)
+        trained = _trained(state.params, optimizer)
+        grads, losses = gradients(task, bert, trained, batch, keys, accumulation, state.params)
         norm = optax.tree.norm(grads)
         if optimizer.clip_norm:
             # A plain factor fuses into the update; optax's clipping writes the gradients again.
             grads = optax.tree.scale(jnp.minimum(1, optimizer.clip_norm / norm), grads)
-        updates, moments = optimizer.transform.update(grads, state.optimizer, state.params)
-        params: Any = optax.apply_updates(state.params, updates)
+        updates, moments = optimizer.transform.update(grads, state.optimizer, trained)
+        rates = from_paths(optimizer.rates)
+        trained = jax.tree.map(lambda x, update, rate: x + rate * update, trained, updates, rates)
+        params = _merged(state.params, trained)
         return State(params, moments), Report(losses, norm, jnp.asarray(optimizer.schedule(done)))
 
     return jax.jit(
@@ -100,6 +109,14 @@ def make_step(
         out_shardings=(_shardings(layout), replicated(mesh)),
         donate_argnums=0,
     )
+
+
+def _trained(params: Params, optimizer: Optimizer) -> Params:
+    return from_paths({path: x for path, x in by_path(params).items() if path in optimizer.rates})
+
+
+def _merged(params: Params, newer: Params) -> Params:
+    return from_paths(by_path(params) | by_path(newer))
 
 
 def _shardings(layout: State) -> State:

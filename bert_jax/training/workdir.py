@@ -15,7 +15,14 @@ from bert_jax.training.checkpoint import saved_steps
 
 FORMAT_VERSION = 1
 _FREE_KEYS = (
-    *("train.steps", "train.epochs", "train.accumulation", "train.attention", "mesh.fsdp"),
+    *(
+        "train.steps",
+        "train.epochs",
+        "train.accumulation",
+        "train.attention",
+        "train.patience",
+        "mesh.fsdp",
+    ),
     *("train.log_every", "train.eval_every", "train.checkpoint_every", "train.keep_checkpoints"),
 )
 
@@ -95,4 +102,4 @@ class Workdir:
 
 def _shapes_records(key: str) -> bool:
     """Until a checkpoint exists, only the keys that made the records are binding."""
-    return key == "train.seed" or not key.startswith(("train.", "model", "mesh."))
+    return key == "train.seed" or not key.startswith(("train.", "model", "mesh.", "head."))

@@ -51,7 +51,8 @@ class Writers(ExitStack):
         print(to_json(line), file=self._file, flush=True)
         for group, metrics in (("train", values), ("eval", held_out)):
             for name, value in metrics.items():
-                self._board.add_scalar(f"{group}/{name}", value, step)
+                if not isinstance(value, dict):
+                    self._board.add_scalar(f"{group}/{name}", value, step)
         if self._bar.disable:
             status = _status(values["loss"], values["tokens_per_second"])
             say(f"step {step:,}/{self._steps:,}  {status}  {timedelta(0, int(seconds_left))} left")

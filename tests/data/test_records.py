@@ -7,9 +7,9 @@ import pytest
 from bert_jax.data import chunks as chunking
 from bert_jax.data.records import open_records, write_records
 from bert_jax.data.shards import Shards
-from bert_jax.tensorflow import has_tensorflow, tensorflow
 from bert_jax.errors import UserError
 from bert_jax.tasks.pretrain import Pretrain
+from bert_jax.tensorflow import has_tensorflow, tensorflow
 
 pytestmark = pytest.mark.skipif(not has_tensorflow(), reason="TensorFlow is absent")
 

@@ -10,9 +10,9 @@ import torch
 import transformers
 
 from bert_jax.bundle import Bundle
-from bert_jax.loading import load_bundle
 from bert_jax.data.masking import mask_tokens
 from bert_jax.interop.names import to_torch
+from bert_jax.loading import load_bundle
 from bert_jax.model.bert import Bert, run
 from bert_jax.model.layers import Kernels
 from bert_jax.model.noise import RowKeys

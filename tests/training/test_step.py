@@ -22,7 +22,12 @@ def step_gradients(workdir, corpus, accumulation=1, fsdp=1, rows=12, clip_norm=0
     config = dataclasses.replace(bundle.config, attention_probs_dropout_prob=0.1)
     batch = next(iter(bundle.task.rows(corpus.read_text().split("\n")[:40]))).rows
     batch = batch.take(np.linspace(0, batch.rows - 1, 11).astype(int)).padded(rows)
-    optimizer, mesh = Optimizer(optax.sgd(1.0), lambda _: 1.0, clip_norm), make_mesh(fsdp)
+    optimizer, mesh = (
+        Optimizer(
+            optax.sgd(1.0), lambda _: 1.0, clip_norm, dict.fromkeys(by_path(bundle.params), 1.0)
+        ),
+        make_mesh(fsdp),
+    )
     layout = state_layout(bundle.params, optimizer, mesh)
     step = make_step(bundle.task, Bert(config, Kernels()), optimizer, layout, mesh, accumulation)
     state, _ = step(

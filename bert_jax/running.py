@@ -1,0 +1,139 @@
+"""A planned run at work: restoring or starting, the loop, and the saved model."""
+
+import dataclasses
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+
+from bert_jax.batch import Batch
+from bert_jax.bundle import Bundle
+from bert_jax.console import say
+from bert_jax.data.pipeline import prefetch, training_batches
+from bert_jax.model.bert import Params, count_parameters
+from bert_jax.planning import Setup
+from bert_jax.storage import write_json
+from bert_jax.training import hardware
+from bert_jax.training.best import Best
+from bert_jax.training.checkpoint import Checkpoints
+from bert_jax.training.evaluation import Evaluator
+from bert_jax.training.journal import Journal, Progress
+from bert_jax.training.loop import train_loop
+from bert_jax.training.sharding import by_rows
+from bert_jax.training.step import State, initial_state, make_step, state_layout
+from bert_jax.training.workdir import Workdir
+from bert_jax.training.writers import Writers, describe_metrics
+
+
+class Run:
+    def __init__(self, setup: Setup, folder: Workdir, started: float) -> None:
+        self._setup, self._folder, self._started = setup, folder, started
+        self._train = setup.settings.train
+        self._layout = state_layout(setup.shapes, setup.optimizer, setup.mesh)
+        self._evaluator = Evaluator(setup.task, setup.bert, setup.mesh, setup.rows_per_evaluation)
+        self._checkpoints = Checkpoints(folder.checkpoints, self._train.keep_checkpoints)
+        self._progress, self._best = Progress(), Best(self._train.metric or setup.task.metric)
+
+    def complete(self, pretrained: Bundle | None) -> dict[str, Any]:
+        """Trains to the end, saves the model, and returns the summary."""
+        setup, folder = self._setup, self._folder
+        step = make_step(
+            setup.task, setup.bert, setup.optimizer, self._layout, setup.mesh, setup.accumulation
+        )
+        with self._checkpoints:
+            state = self._restore() if folder.last_step else self._start(pretrained)
+            done = self._progress.step
+            with Writers(folder.metrics, folder.tensorboard, done, setup.steps) as writers:
+                batches = self._checkpoints.watching(prefetch(self._batches(done)))
+                journal = Journal(self._progress, writers, setup.steps)
+                if not self.is_stale():
+                    state = train_loop(
+                        state, step, batches, setup.steps, self._train, journal, self
+                    )
+            scores = self._save_model(state)
+        return self._summarize(scores)
+
+    def evaluate(self, state: State) -> dict[str, Any]:
+        if scores := self._score(state.params, "eval"):
+            self._best.consider(self._progress.step, scores, state.params)
+        return scores
+
+    def is_stale(self) -> bool:
+        """Whether `train.patience` evaluations have passed without a better score."""
+        patience, waited = self._train.patience, self._progress.step - self._best.step
+        return bool(
+            patience and self._best.scores and waited >= patience * (self._train.eval_every or 1)
+        )
+
+    def save(self, state: State) -> None:
+        progress, best = self._progress, self._best
+        progress.wall_seconds = time.time() - self._started
+        notes = dataclasses.asdict(progress) | {"best": {"step": best.step, "scores": best.scores}}
+        self._checkpoints.save(
+            progress.step, state, notes, best.params if best.step < progress.step else None
+        )
+
+    def _start(self, pretrained: Bundle | None) -> State:
+        setup = self._setup
+        Bundle(setup.config, setup.task, {}, setup.origin()).save(self._folder.blueprint)
+        return initial_state(setup.initial_params(pretrained), setup.optimizer, self._layout)
+
+    def _restore(self) -> State:
+        done = self._folder.last_step
+        say(f"Resuming from step {done:,}.")
+        state, notes, params = self._checkpoints.restore(done, self._layout)
+        best = notes.pop("best")
+        if best["scores"]:
+            self._best.consider(best["step"], best["scores"], params or state.params)
+        self._progress = Progress(**notes)
+        self._started -= self._progress.wall_seconds
+        return state
+
+    def _batches(self, done: int) -> Iterator[tuple[Batch, int]]:
+        setup = self._setup
+        shards, steps = setup.dataset.splits["train"], range(done, setup.steps)
+        for batch in training_batches(shards, setup.plan, self._train.seed, steps):
+            placed = jax.device_put(batch.padded(setup.padded_rows), by_rows(setup.mesh))
+            yield placed, int(batch.lengths.sum())
+
+    def _score(self, params: Params, split: str) -> dict[str, Any]:
+        dataset = self._setup.dataset
+        if split not in dataset.splits:
+            return {}
+        return self._evaluator(params, dataset.splits[split]) | self._setup.task.baselines(
+            dataset, split
+        )
+
+    def _save_model(self, state: State) -> dict[str, Any]:
+        """Saves the best parameters, and returns their scores."""
+        setup, best, progress = self._setup, self._best, self._progress
+        if progress.step < setup.steps:
+            say(f"Stopped early: {best.metric} has not improved since step {best.step:,}.")
+        params = best.params or jax.device_get(state.params)
+        scores = {"best_step": best.step, "eval": best.scores}
+        if "test" in setup.dataset.splits:
+            shardings = jax.tree.map(lambda leaf: leaf.sharding, self._layout.params)
+            scores["test"] = test = self._score(jax.device_put(params, shardings), "test")
+            say(f"test: {describe_metrics(test)}")
+        scores = {name: value for name, value in scores.items() if value}
+        history = setup.origin() | {"steps": progress.step, "tokens": progress.tokens} | scores
+        Bundle(setup.config, setup.task, params, history).save(self._folder.model)
+        return scores
+
+    def _summarize(self, scores: dict[str, Any]) -> dict[str, Any]:
+        setup, progress = self._setup, self._progress
+        summary = {
+            "steps": progress.step,
+            "planned_steps": setup.steps,
+            "tokens": progress.tokens,
+            "tokens_per_second": progress.tokens_per_second,
+            "wall_seconds": time.time() - self._started,
+            "fill": setup.dataset.splits["train"].audit["fill"],
+            "parameters": count_parameters(setup.shapes),
+            "device": hardware.describe_devices(setup.bert.kernels),
+            "data": {name: shards.audit for name, shards in setup.dataset.splits.items()},
+        } | scores
+        write_json(self._folder.summary, summary)
+        say(f"Saved the model in {self._folder.model}")
+        return summary

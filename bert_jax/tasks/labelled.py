@@ -1,0 +1,203 @@
+"""What every task on labelled files shares: reading, holding out, packing and defaults."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+from jax import Array
+
+from bert_jax.batch import Batch, Examples, Outputs
+from bert_jax.config import DataSettings, Settings
+from bert_jax.console import say
+from bert_jax.data.folds import held_out
+from bert_jax.data.inputs import Input
+from bert_jax.data.packing import numbered, pack, select
+from bert_jax.data.readers import Inputs, open_inputs
+from bert_jax.data.sampling import vocabulary_sample
+from bert_jax.data.shards import Chunk, Dataset
+from bert_jax.errors import UserError
+from bert_jax.model.bert import Bert
+from bert_jax.model.config import ModelConfig
+from bert_jax.model.noise import RowKeys, dropout, fold
+from bert_jax.tasks.protocol import Outcome, Source, Tally, Task
+from bert_jax.text.tokenizer import Tokenizer
+
+_BATCH_SIZE = 32
+_SHARD_EXAMPLES = 100_000
+
+
+@dataclass(frozen=True)
+class Labelled(Task):
+    streams = False
+    target: ClassVar[Literal["class", "number"]] = "class"
+    lengths: ClassVar[tuple[int, ...]] = (128,)  # The default is the first that cuts hardly any.
+
+    dropout: float | None = None  # before the head
+
+    @abstractmethod
+    def fitted(self, inputs: Sequence[Input], settings: Settings, names: list[str] | None) -> Self:
+        """With what the training labels decide. `names` are the source's own label names."""
+
+    @abstractmethod
+    def logits(self, bert: Bert, batch: Batch, keys: RowKeys | None) -> Array: ...
+
+    @abstractmethod
+    def loss(self, logits: Array, batch: Batch, training: bool) -> Tally: ...
+
+    @abstractmethod
+    def outputs(self, logits: Array) -> Outputs: ...
+
+    def lacks_label(self, item: Input) -> bool:
+        return False
+
+    def group(self, item: Input) -> Hashable:
+        """Inputs of one group fall on one side of a split."""
+        return "".join(item.text.casefold().split()), item.pair
+
+    def strata(self, inputs: Sequence[Input]) -> Sequence[int]:
+        return [0] * len(inputs)
+
+    def forward(self, bert: Bert, batch: Batch, keys: RowKeys, training: bool) -> Outcome:
+        logits = self.logits(bert, batch, keys if training else None)
+        return Outcome({"loss": self.loss(logits, batch, training)}, {}, self.outputs(logits))
+
+    def infer(self, bert: Bert, batch: Batch) -> Outputs:
+        return self.outputs(self.logits(bert, batch, None))
+
+    def use_every_part(self, bert: Bert, batch: Batch) -> object:
+        return self.logits(bert, batch, None)
+
+    def drop(self, x: Array, config: ModelConfig, keys: RowKeys | None) -> Array:
+        return dropout(x, self._dropout_rate(config), fold(keys, 1_000_000))
+
+    def stock_config(self, config: ModelConfig) -> dict[str, Any]:
+        return {"classifier_dropout" + "_prob" * config.is_albert: self._dropout_rate(config)}
+
+    def _dropout_rate(self, config: ModelConfig) -> float:
+        usual = 0.1 if config.is_albert else config.hidden_dropout_prob
+        return usual if self.dropout is None else self.dropout
+
+    @classmethod
+    def open(cls, settings: Settings, config: ModelConfig) -> Source:
+        if not (settings.init_from or settings.model_config or "hidden_size" in settings.model):
+            raise UserError(
+                f"`{cls.name}` needs a model to start from. Add --config.init_from= with "
+                "sentence-transformers/all-MiniLM-L6-v2 (small, English), "
+                "google-bert/bert-base-cased or google-bert/bert-base-multilingual-cased "
+                f"(Korean too). To train from scratch, give a size: --config {cls.name}:tiny."
+            )
+        return _Files(cls, settings, config)
+
+    @classmethod
+    def for_training(cls, dataset: Dataset, settings: Settings) -> Self:
+        return replace(super().for_training(dataset, settings), dropout=settings.head.dropout)
+
+    @classmethod
+    def open_inputs(cls, source: str, data: DataSettings, trained: dict[str, str]) -> Inputs:
+        return open_inputs(source, cls.form, data, target=cls.target, trained=trained)
+
+    def read(self, source: str, data: DataSettings, config: ModelConfig) -> Iterable[Chunk]:
+        reader = self.open_inputs(source, data, self.columns)
+        inputs = self.usable(list(reader), reader, source)
+        return [self.evaluation_chunk(_limited(inputs, data.limit, 0))]
+
+    def usable(self, inputs: list[Input], reader: Inputs, source: str) -> list[Input]:
+        kept = [item for item in inputs if not self.lacks_label(item)]
+        for reason, count in {
+            **reader.left_out,
+            "without a label": len(inputs) - len(kept),
+        }.items():
+            if count:
+                say(f"Left out of {source}: {count:,} {reason}.")
+        if not kept:
+            raise UserError(f"{source} holds no labelled example. Check the file, and data.label.")
+        return kept
+
+    def evaluation_chunk(self, inputs: list[Input]) -> Chunk:
+        examples, _, cut = self.featurize(inputs)
+        rows = pack(numbered(examples), _round_up(max(64, examples.lengths.max())))
+        return Chunk(rows, {"inputs": len(inputs), "cut": cut}, inputs)
+
+    def training_chunks(self, inputs: list[Input], batch_size: int) -> list[Chunk]:
+        examples, _, cut = self.featurize(inputs)
+        length = _row_length(examples, batch_size)
+        # Files often come sorted by label, and a shard must not.
+        order = np.random.default_rng(0).permutation(len(examples.lengths))
+        shards = np.array_split(order, math.ceil(len(order) / _SHARD_EXAMPLES))
+        chunks = [Chunk(pack(select(examples, shard), length), {}) for shard in shards]
+        return [chunks[0]._replace(counts={"inputs": len(inputs), "cut": cut}), *chunks[1:]]
+
+    def defaults(self, settings: Settings, config: ModelConfig, audit: dict) -> dict[str, Any]:
+        """Narrower models take higher rates. Small data gets more epochs, to reach 500 steps."""
+        train = settings.train
+        steps_per_epoch = audit["examples"] / (train.batch_size or _BATCH_SIZE)
+        epochs = min(max(3, math.ceil(500 / steps_per_epoch)), 20)
+        rate = (2e-5 if config.is_albert else 3e-5) * (768 / max(config.hidden_size, 128)) ** 1.5
+        if not settings.init_from:
+            rate = 0.128 / max(config.hidden_size, 128)
+        steps = train.steps or (train.epochs or epochs) * steps_per_epoch
+        return {
+            "train.batch_size": _BATCH_SIZE,
+            "train.epochs": epochs,
+            "train.learning_rate": float(f"{rate:.2g}"),
+            "train.eval_every": max(50, math.ceil(steps / 300) * 50),
+        }
+
+
+class _Files(Source):
+    def __init__(self, kind: type[Labelled], settings: Settings, config: ModelConfig) -> None:
+        self.kind, self.settings, self.config, data = kind, settings, config, settings.data
+        if data.fold and data.eval:
+            raise UserError("data.fold holds out a part of data.train. Unset it, or data.eval.")
+        self.reader = kind.open_inputs(data.train or "", data, {})
+        say(f"Input: {self.reader.describe()}")
+        self.inputs = list(self.reader)
+
+    def sample(self) -> list[str]:
+        texts = (text for item in self.inputs for text in (item.text, item.pair) if text)
+        return vocabulary_sample(dict.fromkeys(texts), self.settings.train.seed)
+
+    def featurize(self, tokenizer: Tokenizer) -> tuple[Task, dict[str, Iterable[Chunk]]]:
+        settings, data = self.settings, self.settings.data
+        task = self.kind(tokenizer, columns=self.reader.columns)
+        task = task.fitted(self.inputs, settings, self.reader.label_names)
+        inputs = task.usable(self.inputs, self.reader, data.train or "")
+        task = replace(task, max_length=data.max_length or self._default_length(task, inputs))
+
+        splits: dict[str, Iterable[Chunk]] = {}
+        if not data.eval:
+            held = held_out([task.group(item) for item in inputs], task.strata(inputs), data.fold)
+            evaluation = [inputs[number] for number in np.flatnonzero(held)]
+            inputs = [inputs[number] for number in np.flatnonzero(~held)]
+            say(f"No data.eval: holding out {len(evaluation):,} inputs of data.train.")
+            splits["eval"] = [task.evaluation_chunk(_limited(evaluation, data.limit, 0))]
+        inputs = _limited(inputs, data.limit, settings.train.seed)
+        batch_size = settings.train.batch_size or _BATCH_SIZE
+        return task, {"train": task.training_chunks(inputs, batch_size), **splits}
+
+    def _default_length(self, task: Labelled, inputs: list[Input]) -> int:
+        *shorter, longest = (min(n, self.config.max_position_embeddings) for n in task.lengths)
+        sample = _limited(inputs, 2000, 0)
+        for length in shorter:
+            if replace(task, max_length=length).featurize(sample).cut <= 0.01 * len(sample):
+                return length
+        return longest
+
+
+def _limited(inputs: list[Input], limit: int | None, seed: int) -> list[Input]:
+    chosen = np.random.default_rng(seed).permutation(len(inputs))[:limit]
+    return [inputs[number] for number in np.sort(chosen)]
+
+
+def _row_length(examples: Examples, batch_size: int) -> int:
+    """The shortest row that holds any example, and of which a whole number make up a batch."""
+    shortest = _round_up(max(32, examples.lengths.max()))
+    tokens = min(batch_size, len(examples.lengths)) * examples.lengths.mean()
+    return max(shortest, _round_up(tokens / max(1, tokens // shortest)))
+
+
+def _round_up(length: float) -> int:
+    return math.ceil(length / 8) * 8

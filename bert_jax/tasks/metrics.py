@@ -1,0 +1,131 @@
+"""Scores over a whole set. What is undefined, such as the AUC of one class, is left out."""
+
+import re
+import string
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from bert_jax.tasks.entities import entities, marks_entities
+
+_MOST_CONFUSION_LABELS = 100
+
+
+def classification_metrics(
+    targets: np.ndarray, probabilities: np.ndarray, labels: Sequence[str]
+) -> dict[str, Any]:
+    """`targets` holds classes, or a row of flags for each example."""
+    from sklearn.metrics import confusion_matrix, roc_auc_score
+
+    classes = np.arange(len(labels))
+    multi_label = targets.ndim == 2
+    true = targets if multi_label else targets[:, None] == classes
+    chosen = probabilities > 0.5 if multi_label else probabilities.argmax(1)[:, None] == classes
+    counts = np.stack([(true & chosen).sum(0), chosen.sum(0), true.sum(0)], axis=1)
+    per_class = {label: _scores(*row) for label, row in zip(labels, counts.tolist(), strict=True)}
+    for place in np.flatnonzero(true.any(0) & ~true.all(0)).tolist():
+        per_class[labels[place]]["auc"] = float(
+            roc_auc_score(true[:, place], probabilities[:, place])
+        )
+
+    occurring = [
+        per_class[labels[place]]
+        for place in range(len(labels))
+        if multi_label or counts[place].any()
+    ]
+    macro = _means(occurring)
+    overall = per_class[labels[1]] if len(labels) == 2 and not multi_label else macro
+    metrics: dict[str, Any] = {"accuracy": float((true == chosen).all(1).mean())}
+    metrics |= {
+        name: overall[name] for name in ("precision", "recall", "f1", "auc") if name in overall
+    }
+    metrics["macro_f1"] = macro["f1"]
+    if multi_label:
+        return metrics | {
+            "micro_f1": _scores(*counts.sum(0).tolist())["f1"],
+            "per_class": per_class,
+        }
+    if len(labels) <= _MOST_CONFUSION_LABELS:
+        matrix = confusion_matrix(targets, probabilities.argmax(1), labels=classes).tolist()
+        metrics["confusion"] = {
+            label: dict(zip(labels, row, strict=True))
+            for label, row in zip(labels, matrix, strict=True)
+        }
+    return metrics | {"per_class": per_class}
+
+
+def regression_metrics(
+    targets: np.ndarray, values: np.ndarray, names: Sequence[str]
+) -> dict[str, Any]:
+    from scipy.stats import pearsonr, spearmanr
+
+    per_target = {}
+    for name, true, guess in zip(
+        names, targets.T.astype(float), values.T.astype(float), strict=True
+    ):
+        scores = per_target[name] = {"rmse": float(np.sqrt(np.square(true - guess).mean()))}
+        if np.ptp(true) and np.ptp(guess):
+            scores["pearson"] = float(pearsonr(true, guess).statistic)
+            scores["spearman"] = float(spearmanr(true, guess).statistic)
+    return _means(list(per_target.values())) | (
+        {"per_target": per_target} if len(names) > 1 else {}
+    )
+
+
+def tagging_metrics(
+    true: Sequence[Sequence[str]], guessed: Sequence[Sequence[str]], labels: Sequence[str]
+) -> dict[str, Any]:
+    pairs = list(zip(true, guessed, strict=True))
+    hits = [a == b for tags, guesses in pairs for a, b in zip(tags, guesses, strict=True)]
+    accuracy = {"accuracy": sum(hits) / max(1, len(hits))}
+    if not marks_entities(labels):
+        return accuracy
+    wanted, found = (
+        {(*entity, number) for number, tags in enumerate(side) for entity in entities(tags)}
+        for side in (true, guessed)
+    )
+    tallies = [Counter(entity[0] for entity in side) for side in (wanted & found, found, wanted)]
+    kinds = sorted(tallies[1] | tallies[2])
+    per_type = {kind: _scores(*(tally[kind] for tally in tallies)) for kind in kinds}
+    overall = _scores(*(tally.total() for tally in tallies))
+    del overall["support"]
+    return (
+        accuracy
+        | overall
+        | {"macro_f1": _means(list(per_type.values())).get("f1", 0.0), "per_type": per_type}
+    )
+
+
+def answer_metrics(true: Sequence[Sequence[str]], guessed: Sequence[str]) -> dict[str, float]:
+    """As SQuAD: the best over a question's answers, ignoring case, punctuation and articles."""
+    scores = []
+    for answers, guess in zip(true, map(_answer_words, guessed), strict=True):
+        options = [words for answer in answers if (words := _answer_words(answer))] or [[]]
+        overlaps = [
+            _scores((Counter(words) & Counter(guess)).total(), len(guess), len(words))["f1"]
+            for words in options
+        ]
+        exact = float(guess in options)
+        scores.append({"exact_match": exact, "f1": max(exact, *overlaps)})
+    return _means(scores)
+
+
+def _answer_words(text: str) -> list[str]:
+    bare = text.lower().translate(str.maketrans("", "", string.punctuation))
+    return re.sub(r"\b(an?|the)\b", " ", bare).split()
+
+
+def _scores(right: int, chosen: int, true: int) -> dict[str, float]:
+    return {
+        "precision": right / max(1, chosen),
+        "recall": right / max(1, true),
+        "f1": 2 * right / max(1, chosen + true),
+        "support": true,
+    }
+
+
+def _means(rows: Sequence[dict[str, float]]) -> dict[str, float]:
+    names = dict.fromkeys(name for row in rows for name in row)
+    return {name: float(np.mean([row[name] for row in rows if name in row])) for name in names}

@@ -1,0 +1,205 @@
+"""Tagging each word or character: named entities, parts of speech."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, Self
+
+import jax
+import numpy as np
+from jax import Array
+from tokenizers import Regex, pre_tokenizers
+
+from bert_jax.batch import Batch, Examples, Outputs
+from bert_jax.config import Settings
+from bert_jax.data.inputs import Input
+from bert_jax.data.packing import frame, ranges
+from bert_jax.data.windows import windows
+from bert_jax.model.bert import Bert, Params
+from bert_jax.model.config import ModelConfig
+from bert_jax.model.noise import RowKeys
+from bert_jax.tasks.entities import entities, marks_entities
+from bert_jax.tasks.head import Features, pipeline_usage
+from bert_jax.tasks.labels import Categorical, given_names, stock_labels
+from bert_jax.tasks.metrics import tagging_metrics
+from bert_jax.tasks.protocol import Tally
+from bert_jax.text.characters import character_id, marks
+from bert_jax.text.tokenizer import Tokenizer
+
+UNTAGGED = -1
+_STOCK = "ForTokenClassification"
+_HAN = pre_tokenizers.Split(Regex(r"\p{Han}"), "isolated")
+_WORDS = pre_tokenizers.Sequence([pre_tokenizers.BertPreTokenizer(), _HAN])
+Units = Sequence[tuple[int, int]]
+
+
+@dataclass(frozen=True)
+class Tag(Categorical):
+    """A unit's first token carries its tag, in the one window where it has the most context."""
+
+    name = "tag"
+    form = "tokens"
+
+    @property
+    def by_character(self) -> bool:
+        return self.columns.get("unit") == "character"
+
+    @property
+    def metric(self) -> str:
+        return "f1" if marks_entities(self.labels) else "accuracy"
+
+    @property
+    def spare_parts(self) -> tuple[str, ...]:
+        return ()
+
+    def fitted(self, inputs: Sequence[Input], settings: Settings, names: list[str] | None) -> Self:
+        seen = ((tag, item.where) for item in inputs for tag in item.label or ())
+        return self.with_labels(seen, given_names(settings.data.label_names) or names)
+
+    def lacks_label(self, item: Input) -> bool:
+        return not item.label
+
+    def featurize(self, inputs: Sequence[Input]) -> Features:
+        units = [self._units(item.text) if item.units is None else item.units for item in inputs]
+        ids, sizes = self._encode(inputs, units)
+        tags = np.full(len(ids), UNTAGGED, np.int32)
+        labelled = inputs[0].label is not None
+        tags[sizes.cumsum() - sizes] = (
+            [tag for item in inputs for tag in self._tags(item)] if labelled else 0
+        )
+        edges = np.append(0, sizes.cumsum())[np.cumsum([0, *map(len, units)])]
+        return Features(self.in_windows(ids, tags, np.diff(edges)), units)
+
+    def in_windows(self, ids: np.ndarray, tags: np.ndarray, lengths: np.ndarray) -> Examples:
+        """Examples in which the tokens' tags appear once each, in order."""
+        _, spans, cores = windows(lengths, self.max_length - 2, overlap=0.25)
+        examples = frame(ids, spans, np.full_like(spans, -1), self.tokenizer)
+        core_starts = examples.lengths.cumsum() - examples.lengths + 1 + cores[:, 0] - spans[:, 0]
+        laid = examples.token_labels["tag"] = np.full(len(examples.ids), UNTAGGED, np.int32)
+        laid[ranges(core_starts, np.diff(cores)[:, 0])] = tags
+        return examples
+
+    def _units(self, text: str) -> Units:
+        if self.by_character:
+            return [(place, place + 1) for place, mark in enumerate(text) if not mark.isspace()]
+        return [span for _, span in _WORDS.pre_tokenize_str(text)]
+
+    def _tags(self, item: Input) -> list[int]:
+        if not all(tag in self._indices for tag in item.label or ()):
+            words = (item.text[start:stop] for start, stop in item.units or ())
+            return [
+                self.index(tag, f"{item.where}, at '{word}'")
+                for tag, word in zip(item.label or (), words, strict=True)
+            ]
+        return [self._indices[tag] for tag in item.label or ()]
+
+    def _encode(self, inputs: Sequence[Input], units: list[Units]) -> tuple[np.ndarray, np.ndarray]:
+        """The ids of all units, and how many each has: at least one."""
+        places = [
+            (item.text, *unit) for item, spans in zip(inputs, units, strict=True) for unit in spans
+        ]
+        if self.by_character:
+            look_up = functools.cache(functools.partial(character_id, self.tokenizer))
+            ids = [
+                look_up(text[start:stop], not text[start - 1 : start].strip())
+                for text, start, stop in places
+            ]
+            return np.array(ids, np.int32), np.ones(len(ids), int)
+        words, sizes = self.tokenizer.encode_ids([text[start:stop] for text, start, stop in places])
+        return np.insert(words, sizes.cumsum()[sizes == 0], self.tokenizer.unk_id), sizes.clip(1)
+
+    def logits(self, bert: Bert, batch: Batch, keys: RowKeys | None) -> Array:
+        states = self.drop(bert.encoder(batch, keys)[-1], bert.config, keys)
+        return bert.classifier(states, len(self.labels))
+
+    def loss(self, logits: Array, batch: Batch, training: bool) -> Tally:
+        tags = batch.token_labels["tag"]
+        return self.cross_entropy(logits, tags.clip(0), batch.real & (tags != UNTAGGED), training)
+
+    def outputs(self, logits: Array) -> Outputs:
+        return Outputs({"tag": logits.argmax(-1), "score": jax.nn.softmax(logits).max(-1)}, {})
+
+    def decode(self, inputs: Sequence[Input], features: Features, outputs: Outputs) -> list[Any]:
+        tagged = features.examples.token_labels["tag"] != UNTAGGED
+        tags = [self.labels[tag] for tag in outputs.per_token["tag"][tagged].tolist()]
+        scores = outputs.per_token["score"][tagged].tolist()
+        spans = pairwise(np.cumsum([0, *map(len, features.notes)]).tolist())
+        return [
+            self._prediction(item.text, units, tags[start:stop], scores[start:stop])
+            for item, units, (start, stop) in zip(inputs, features.notes, spans, strict=True)
+        ]
+
+    def _prediction(self, text: str, units: Units, tags: list[str], scores: list[float]) -> dict:
+        prediction: dict[str, list] = {
+            "words": [text[start:stop] for start, stop in units],
+            "tags": tags,
+        }
+        if not marks_entities(self.labels):
+            return prediction | {"offsets": [list(unit) for unit in units]}
+        found = []
+        for label, first, after in entities(tags):
+            start, end = units[first][0], units[after - 1][1]
+            score = sum(scores[first:after]) / (after - first)
+            found.append(
+                {
+                    "text": text[start:end],
+                    "label": label,
+                    "start": start,
+                    "end": end,
+                    "score": score,
+                }
+            )
+        return {"entities": found} | prediction
+
+    def score(self, inputs: Sequence[Input], outputs: Outputs) -> dict[str, Any]:
+        predictions = self.decode(inputs, self.featurize(inputs), outputs)
+        true = [[self.labels[tag] for tag in self._tags(item)] for item in inputs]
+        return tagging_metrics(
+            true, [prediction["tags"] for prediction in predictions], self.labels
+        )
+
+    @classmethod
+    def recognize(
+        cls, tokenizer: Tokenizer, config: ModelConfig, values: dict[str, Any], params: Params
+    ) -> Self | None:
+        if "classifier" not in params or not "".join(values.get("architectures") or "").endswith(
+            _STOCK
+        ):
+            return None
+        return cls(
+            tokenizer,
+            config.max_position_embeddings,
+            labels=stock_labels(values, params),
+            numbered=True,
+        )
+
+    def architecture(self, params: Params) -> str:
+        return _STOCK
+
+    def usage(self) -> str:
+        if not self.by_character:
+            return pipeline_usage("token-classification", '"Some text."')
+        return self.character_usage(
+            'text = "Some text."',
+            "ids = [character_id(c, n == 0) for word in text.split() for n, c in enumerate(word)]",
+        )
+
+    def character_usage(self, text_line: str, ids_line: str) -> str:
+        return f"""import torch
+from transformers import AutoModelForTokenClassification, AutoTokenizer
+
+tokenizer = AutoTokenizer.from_pretrained(folder)
+model = AutoModelForTokenClassification.from_pretrained(folder)
+vocab, normalizer = tokenizer.get_vocab(), tokenizer.backend_tokenizer.normalizer
+
+def character_id(character, starts_word):
+    piece = (normalizer.normalize_str(character) if normalizer else character).strip()
+    forms = [mark + piece for mark in {marks(self.tokenizer)}[:: -1 if starts_word else 1]]
+    return next((vocab[form] for form in forms if piece and form in vocab), tokenizer.unk_token_id)
+
+{text_line}  # of up to {self.max_length - 2} characters
+{ids_line}
+inputs = torch.tensor([[tokenizer.cls_token_id, *ids, tokenizer.sep_token_id]])
+logits = model(inputs).logits[0, 1:-1]
+tags = [model.config.id2label[tag] for tag in logits.argmax(-1).tolist()]"""

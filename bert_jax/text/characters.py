@@ -1,0 +1,16 @@
+"""One token for each character, in any vocabulary."""
+
+from bert_jax.text.tokenizer import WORD_START, Tokenizer
+
+
+def marks(tokenizer: Tokenizer) -> tuple[str, str]:
+    """What precedes a piece inside a word, and at its start."""
+    return ("##", "") if tokenizer.is_wordpiece else ("", WORD_START)
+
+
+def character_id(tokenizer: Tokenizer, character: str, starts_word: bool) -> int:
+    """The form that suits its place if the vocabulary has it, else the other, else [UNK]."""
+    piece = tokenizer.normalize(character).strip()
+    forms = marks(tokenizer)[:: -1 if starts_word else 1]
+    ids = (tokenizer.token_to_id(mark + piece) for mark in forms if piece)
+    return next((found for found in ids if found is not None), tokenizer.unk_id)

@@ -1,0 +1,31 @@
+"""The best parameters so far by a held-out metric, and when to stop looking for better."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+
+from bert_jax.config import unknown
+from bert_jax.model.bert import Params
+
+
+@dataclass
+class Best:
+    metric: str
+    step: int = 0
+    scores: dict[str, Any] | None = None
+    params: Params | None = None  # on the host
+
+    def consider(self, step: int, scores: dict[str, Any], params: Params) -> None:
+        if self._merit(scores) > (self._merit(self.scores) if self.scores else -np.inf):
+            # A copy: the next step reuses the device's memory, which on a CPU is the host's.
+            self.step, self.scores, self.params = step, scores, jax.tree.map(np.array, params)
+
+    def _merit(self, scores: dict[str, Any]) -> float:
+        name = self.metric
+        if not isinstance(scores.get(name), float):
+            raise unknown(
+                "train.metric", name, [key for key in scores if isinstance(scores[key], float)]
+            )
+        return -scores[name] if name.endswith(("loss", "rmse")) else scores[name]

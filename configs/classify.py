@@ -1,0 +1,9 @@
+"""Classifying a text or a pair into one class, or several labels at once."""
+
+from ml_collections import ConfigDict
+
+from bert_jax.presets import fine_tuning_config
+
+
+def get_config(size: str | None = None) -> ConfigDict:
+    return fine_tuning_config("classify", size)

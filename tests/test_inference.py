@@ -1,0 +1,155 @@
+import io
+import json
+import os
+import pty
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+import transformers
+
+import bert_jax
+from bert_jax import UserError
+from bert_jax.data import chunks
+
+
+@pytest.fixture(scope="module")
+def masked_lm(stock_model):
+    reference, folder = stock_model("BertForMaskedLM", max_position_embeddings=128)
+    return bert_jax.load(folder, "float32"), reference, folder
+
+
+def reference_states(reference, folder, texts):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    for text in texts:
+        inputs = tokenizer(text, truncation=True, max_length=128, return_tensors="pt")
+        with torch.no_grad():
+            yield torch.cat(reference(**inputs, output_hidden_states=True).hidden_states).numpy()
+
+
+@pytest.mark.parametrize(("layers", "taken"), [(1, [3]), (2, [2, 3]), ([0, -1], [0, 3]), (-2, [2])])
+@pytest.mark.parametrize("pooling", ["cls", "mean", "max"])
+def test_pooling_equals_that_of_each_text_alone(masked_lm, documents, pooling, layers, taken):
+    model, reference, folder = masked_lm
+    texts = ["", "A name", *documents[:6]]
+    reduce = {"cls": lambda x: x[:, 0], "mean": lambda x: x.mean(1), "max": lambda x: x.max(1)}[
+        pooling
+    ]
+    expected = [
+        reduce(states[taken]).ravel() for states in reference_states(reference, folder, texts)
+    ]
+    np.testing.assert_allclose(model.embed(texts, pooling, layers), expected, atol=1e-4)
+
+
+def test_a_stream_keeps_its_order_across_chunks_and_reports_cuts(
+    masked_lm, documents, monkeypatch, capsys
+):
+    model, reference, folder = masked_lm
+    texts = [text[: 20 * (number % 7) or None] for number, text in enumerate(documents * 3)]
+    monkeypatch.setattr(chunks, "CHUNK_CHARACTERS", 150_000)
+    vectors = model.embed(iter(texts))
+    expected = [states[-1].mean(0) for states in reference_states(reference, folder, texts[::20])]
+    np.testing.assert_allclose(vectors[::20], expected, atol=1e-4)
+    assert "of 1,800 texts were cut to 128 tokens" in capsys.readouterr().err
+
+
+def test_the_fast_default_stays_close_to_float32(masked_lm, documents):
+    model, _, folder = masked_lm
+    exact = model.embed(documents[:50], normalize=True)
+    assert (bert_jax.load(folder).embed(documents[:50], normalize=True) * exact).sum(
+        1
+    ).min() > 0.999
+
+
+def test_no_texts_and_one_string_have_the_natural_results(masked_lm):
+    model = masked_lm[0]
+    assert model.embed([]).shape == (0, 32) and model.hidden_states([]) == model.predict([]) == []
+    assert model.embed("a text").shape == (32,) and model.fill_mask("no mask") == []
+    with pytest.raises(UserError, match="Text 1 is None"):
+        model.embed(["a", None])
+    with pytest.raises(UserError, match=r"layers 0 \(the embeddings\) to 3"):
+        model.embed("a", layers=5)
+
+
+def test_fill_mask_equals_the_pipeline(masked_lm):
+    model, _, folder = masked_lm
+    text = "The [MASK] of an [MASK] is computed."
+    theirs = transformers.pipeline("fill-mask", str(folder), device="cpu")(text, top_k=3)
+    for ours, expected in zip(model.fill_mask(["", text], top_k=3)[1], theirs, strict=True):
+        assert [item["id"] for item in ours] == [item["token"] for item in expected]
+        assert [item["score"] for item in ours] == pytest.approx(
+            [item["score"] for item in expected], rel=1e-3
+        )
+
+
+def test_a_mask_far_into_a_long_text_is_filled_from_its_surroundings(masked_lm, documents):
+    ending = f" {documents[0]} {documents[1]} {documents[2]} The [MASK] is last."
+    far, near = masked_lm[0].fill_mask([" ".join(documents[:40]) + ending, documents[50] + ending])
+    assert [item["id"] for item in far[0]] == [item["id"] for item in near[0]]
+
+
+def test_sentence_transformers_pooling_is_the_default_and_survives_export(hub, tmp_path):
+    name, text = hub("sentence-transformers/all-MiniLM-L6-v2"), "word " * 200 + "other " * 200
+    inputs = transformers.AutoTokenizer.from_pretrained(name)(
+        text, truncation=True, max_length=256, return_tensors="pt"
+    )
+    mean = (
+        transformers.AutoModel.from_pretrained(name)(**inputs).last_hidden_state[0].mean(0).detach()
+    )
+    bert_jax.load(name).save(tmp_path / "out")
+    model = bert_jax.load(tmp_path / "out", "float32")
+    np.testing.assert_allclose(model.embed(text), mean / mean.norm(), atol=1e-5)
+    np.testing.assert_allclose(model.embed(text, "mean"), mean, atol=1e-4)
+
+
+def test_a_sentence_transformers_module_that_we_lack_is_not_ignored(stock_model):
+    _, folder = stock_model("BertModel")
+    (folder / "modules.json").write_text('[{"type": "sentence_transformers.models.Dense"}]')
+    with pytest.raises(UserError, match="uses Dense"):
+        bert_jax.load(folder).embed("a")
+    with pytest.raises(UserError, match="no head"):
+        bert_jax.load(folder).predict("a")
+
+
+def test_the_embed_command_writes_a_row_for_each_line(
+    masked_lm, command, documents, tmp_path, monkeypatch
+):
+    model, _, folder = masked_lm
+    texts = [*documents[:30], "", "last"]
+    (tmp_path / "a.txt").write_text("\n".join(texts))
+    monkeypatch.setattr(chunks, "CHUNK_CHARACTERS", 3000)
+    arguments = "embed", folder, tmp_path / "a.txt", "--output", tmp_path / "x.npy"
+    command(*arguments, "--layers", "0,2", "--precision", "float32")
+    np.testing.assert_allclose(
+        np.load(tmp_path / "x.npy"), model.embed(texts, layers=[0, 2]), atol=1e-5
+    )
+    with pytest.raises(SystemExit, match="already exists"):
+        command(*arguments)
+
+
+def test_predict_reads_a_pipe(masked_lm, command, monkeypatch):
+    monkeypatch.setattr(
+        sys, "stdin", io.TextIOWrapper(io.BytesIO(b"A [MASK] b\n\n[MASK] [MASK]\n"))
+    )
+    lines = command("predict", masked_lm[2], "--top_k", 2).out.splitlines()
+    assert [list(map(len, json.loads(line)["masks"])) for line in lines] == [[2], [], [2, 2]]
+
+
+def test_a_terminal_gets_each_answer_at_once_without_tensorflow(masked_lm):
+    keyboard, terminal = pty.openpty()
+    arguments = [sys.executable, "-X", "importtime", "-m", "bert_jax.predict", masked_lm[2]]
+    with (
+        (masked_lm[2] / "imports").open("w+") as imports,
+        subprocess.Popen(
+            arguments, stdin=terminal, stdout=subprocess.PIPE, stderr=imports
+        ) as process,
+    ):
+        for count in (1, 2):
+            os.write(keyboard, b"[MASK] " * count + b"\n")
+            assert len(json.loads(process.stdout.readline())["masks"]) == count
+        os.write(keyboard, b"\x04")
+        assert process.wait() == 0
+        imports.seek(0)
+        assert "tensorflow.python" not in imports.read()
