@@ -20,7 +20,8 @@ from bert_jax.training.checkpoint import Checkpoints
 from bert_jax.training.evaluation import Evaluator
 from bert_jax.training.journal import Journal, Progress
 from bert_jax.training.loop import train_loop
-from bert_jax.training.sharding import by_rows
+from bert_jax.training.narrowing import Narrowing
+from bert_jax.training.sharding import by_rows, layout_of, place
 from bert_jax.training.step import State, initial_state, make_step, state_layout
 from bert_jax.training.workdir import Workdir
 from bert_jax.training.writers import Writers, describe_metrics
@@ -30,7 +31,8 @@ class Run:
     def __init__(self, setup: Setup, folder: Workdir, started: float) -> None:
         self._setup, self._folder, self._started = setup, folder, started
         self._train = setup.settings.train
-        self._layout = state_layout(setup.shapes, setup.optimizer, setup.mesh)
+        self._table = Narrowing(setup.task.used_tokens(setup.dataset, setup.config.vocab_size))
+        self._layout = state_layout(self._table.shapes(setup.shapes), setup.optimizer, setup.mesh)
         self._evaluator = Evaluator(setup.task, setup.bert, setup.mesh, setup.rows_per_evaluation)
         self._checkpoints = Checkpoints(folder.checkpoints, self._train.keep_checkpoints)
         self._progress, self._best = Progress(), Best(self._train.metric or setup.task.metric)
@@ -39,13 +41,18 @@ class Run:
         """Trains to the end, saves the model, and returns the summary."""
         setup, folder = self._setup, self._folder
         step = make_step(
-            setup.task, setup.bert, setup.optimizer, self._layout, setup.mesh, setup.accumulation
+            setup.task,
+            self._table.bert(setup.bert),
+            setup.optimizer,
+            self._layout,
+            setup.mesh,
+            setup.accumulation,
         )
         with self._checkpoints:
             state = self._restore() if folder.last_step else self._start(pretrained)
             done = self._progress.step
             with Writers(folder.metrics, folder.tensorboard, done, setup.steps) as writers:
-                batches = self._checkpoints.watching(prefetch(self._batches(done)))
+                batches = self._checkpoints.watching(self._batches(done))
                 journal = Journal(self._progress, writers, setup.steps)
                 if not self.is_stale():
                     state = train_loop(
@@ -55,8 +62,9 @@ class Run:
         return self._summarize(scores)
 
     def evaluate(self, state: State) -> dict[str, Any]:
-        if scores := self._score(state.params, "eval"):
-            self._best.consider(self._progress.step, scores, state.params)
+        params = self._table.widen(state.params)
+        if scores := self._score(params, "eval"):
+            self._best.consider(self._progress.step, scores, params)
         return scores
 
     def is_stale(self) -> bool:
@@ -68,6 +76,7 @@ class Run:
 
     def save(self, state: State) -> None:
         progress, best = self._progress, self._best
+        state = state._replace(params=self._table.widen(state.params))
         progress.wall_seconds = time.time() - self._started
         notes = dataclasses.asdict(progress) | {"best": {"step": best.step, "scores": best.scores}}
         self._checkpoints.save(
@@ -77,30 +86,38 @@ class Run:
     def _start(self, pretrained: Bundle | None) -> State:
         setup = self._setup
         Bundle(setup.config, setup.task, {}, setup.origin()).save(self._folder.blueprint)
-        return initial_state(setup.initial_params(pretrained), setup.optimizer, self._layout)
+        params = self._table.narrow(setup.initial_params(pretrained))
+        return initial_state(params, setup.optimizer, self._layout)
 
     def _restore(self) -> State:
         done = self._folder.last_step
         say(f"Resuming from step {done:,}.")
-        state, notes, params = self._checkpoints.restore(done, self._layout)
+        layout = self._layout._replace(params=layout_of(self._setup.shapes, self._setup.mesh))
+        state, notes, params = self._checkpoints.restore(done, layout)
         best = notes.pop("best")
         if best["scores"]:
             self._best.consider(best["step"], best["scores"], params or state.params)
         self._progress = Progress(**notes)
         self._started -= self._progress.wall_seconds
-        return state
+        return state._replace(params=place(self._table.narrow(state.params), self._setup.mesh))
 
     def _batches(self, done: int) -> Iterator[tuple[Batch, int]]:
         setup = self._setup
         shards, steps = setup.dataset.splits["train"], range(done, setup.steps)
-        for batch in training_batches(shards, setup.plan, self._train.seed, steps):
-            placed = jax.device_put(batch.padded(setup.padded_rows), by_rows(setup.mesh))
-            yield placed, int(batch.lengths.sum())
+        batches = (
+            (self._table.batch(batch).padded(setup.padded_rows), int(batch.lengths.sum()))
+            for batch in training_batches(shards, setup.plan, self._train.seed, steps)
+        )
+        if not hardware.steps_ahead():  # On a CPU another thread only takes a core from the step.
+            return batches
+        rows = by_rows(setup.mesh)
+        return prefetch((jax.device_put(batch, rows), tokens) for batch, tokens in batches)
 
     def _score(self, params: Params, split: str) -> dict[str, Any]:
         dataset = self._setup.dataset
         if split not in dataset.splits:
             return {}
+        params = place(params, self._setup.mesh)
         return self._evaluator(params, dataset.splits[split]) | self._setup.task.baselines(
             dataset, split
         )
@@ -110,11 +127,10 @@ class Run:
         setup, best, progress = self._setup, self._best, self._progress
         if progress.step < setup.steps:
             say(f"Stopped early: {best.metric} has not improved since step {best.step:,}.")
-        params = best.params or jax.device_get(state.params)
+        params = best.params or jax.device_get(self._table.widen(state.params))
         scores = {"best_step": best.step, "eval": best.scores}
         if "test" in setup.dataset.splits:
-            shardings = jax.tree.map(lambda leaf: leaf.sharding, self._layout.params)
-            scores["test"] = test = self._score(jax.device_put(params, shardings), "test")
+            scores["test"] = test = self._score(params, "test")
             say(f"test: {describe_metrics(test)}")
         scores = {name: value for name, value in scores.items() if value}
         history = setup.origin() | {"steps": progress.step, "tokens": progress.tokens} | scores

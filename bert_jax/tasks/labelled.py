@@ -60,6 +60,9 @@ class Labelled(Task):
     def strata(self, inputs: Sequence[Input]) -> Sequence[int]:
         return [0] * len(inputs)
 
+    def used_tokens(self, dataset: Dataset, size: int) -> np.ndarray:
+        return np.isin(np.arange(size), np.flatnonzero(dataset.splits["train"].token_counts))
+
     def forward(self, bert: Bert, batch: Batch, keys: RowKeys, training: bool) -> Outcome:
         logits = self.logits(bert, batch, keys if training else None)
         return Outcome({"loss": self.loss(logits, batch, training)}, {}, self.outputs(logits))
@@ -193,10 +196,10 @@ def _limited(inputs: list[Input], limit: int | None, seed: int) -> list[Input]:
 
 
 def _row_length(examples: Examples, batch_size: int) -> int:
-    """The shortest row that holds any example, and of which a whole number make up a batch."""
+    """The shortest row that holds any example, and of which a whole number about make a batch."""
     shortest = _round_up(max(32, examples.lengths.max()))
     tokens = min(batch_size, len(examples.lengths)) * examples.lengths.mean()
-    return max(shortest, _round_up(tokens / max(1, tokens // shortest)))
+    return max(shortest, _round_up(tokens / max(1, 1.05 * tokens // shortest)))
 
 
 def _round_up(length: float) -> int:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from bert_jax.batch import Batch, Outputs
@@ -71,6 +72,10 @@ class Task(Head, ABC):
     @classmethod
     def for_training(cls, dataset: Dataset, settings: Settings) -> Self:
         return cls.from_details(dataset.tokenizer, dataset.details)
+
+    def used_tokens(self, dataset: Dataset, size: int) -> np.ndarray:
+        """Which of the token table's rows can get a gradient."""
+        return np.ones(size, bool)
 
     def for_split(self, shards: Shards) -> Self:
         """The task as these rows need it."""

@@ -39,7 +39,7 @@ class Journal:
         self._clock: float | None = None
 
     def add(self, report: Report, tokens: int) -> None:
-        self._unread.append((jax.copy_to_host_async(report), tokens))
+        self._unread.append((jax.copy_to_host_async(report) if steps_ahead() else report, tokens))
         while len(self._unread) > (steps_ahead() if self._clock else 0):
             self._read(*self._unread.popleft())
 

@@ -33,3 +33,15 @@ def state_shardings(state: Any, mesh: Mesh) -> Any:
         return NamedSharding(mesh, PartitionSpec(*[None] * int(np.argmax(sizes)), "fsdp"))
 
     return jax.tree.map(rule, state)
+
+
+def layout_of(state: Any, mesh: Mesh) -> Any:
+    return jax.tree.map(
+        lambda leaf, sharding: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=sharding),
+        state,
+        state_shardings(state, mesh),
+    )
+
+
+def place(state: Any, mesh: Mesh) -> Any:
+    return jax.device_put(state, state_shardings(state, mesh))

@@ -14,7 +14,7 @@ from bert_jax.model.bert import Bert, Params, by_path, from_paths, run
 from bert_jax.model.noise import RowKeys
 from bert_jax.tasks.protocol import Tally, Task
 from bert_jax.training.optimizer import Optimizer
-from bert_jax.training.sharding import by_rows, replicated, state_shardings
+from bert_jax.training.sharding import by_rows, layout_of, replicated
 
 
 class State(NamedTuple):
@@ -71,12 +71,8 @@ def gradients(
 
 def state_layout(shapes: Params, optimizer: Optimizer, mesh: Mesh) -> State:
     """The shape, type and sharding of every array in the state."""
-    state = State(shapes, jax.eval_shape(optimizer.transform.init, _trained(shapes, optimizer)))
-    return jax.tree.map(
-        lambda leaf, sharding: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=sharding),
-        state,
-        state_shardings(state, mesh),
-    )
+    moments = jax.eval_shape(optimizer.transform.init, _trained(shapes, optimizer))
+    return layout_of(State(shapes, moments), mesh)
 
 
 def initial_state(params: Params, optimizer: Optimizer, layout: State) -> State:

@@ -33,9 +33,8 @@ def reference_loss(name, examples):
         rows = torch.arange(len(examples))[:, None]
         tokens, sentences = model.cls(states[0][rows, column("masked_lm_positions")], states[1])
     used, loss = column("masked_lm_weights", "float_list") > 0, torch.nn.functional.cross_entropy
-    return loss(tokens[used], column("masked_lm_ids")[used]), loss(
-        sentences, column("next_sentence_labels")[:, 0]
-    )
+    token_loss = loss(tokens[used], column("masked_lm_ids")[used])
+    return token_loss.item(), loss(sentences, column("next_sentence_labels")[:, 0]).item()
 
 
 @pytest.mark.parametrize("name", [TINY, "google-bert/bert-base-uncased"])

@@ -65,7 +65,7 @@ def test_the_loss_and_the_best_span_follow_transformers_logits(stock_model, tmp_
         score, last = max((starts[a] * ends[b], b) for a in places for b in places if a <= b)
         ours = model.predict([("Who?", context)])[0]
         assert (ours["score"], ours["end"]) == (
-            pytest.approx(score, abs=1e-5),
+            pytest.approx(score.item(), abs=1e-5),
             inputs.token_to_chars(last).end,
         )
     assert model.evaluate(tmp_path / "a.json")["loss"] == pytest.approx(np.mean(losses), abs=1e-5)

@@ -71,7 +71,7 @@ def test_the_export_gives_our_tags_and_scores(trained):
         score, tag = reference(**inputs).logits[0, inputs.word_ids().index(1)].softmax(-1).max(-1)
     (entity,) = bert_jax.load(folder, "float32").predict(text)["entities"]
     assert reference.config.id2label[int(tag)] == "B-LANG" and entity["score"] == pytest.approx(
-        score, abs=1e-5
+        score.item(), abs=1e-5
     )
 
 
