@@ -10,6 +10,7 @@ from bert_jax.errors import UserError
 from bert_jax.loading import load_bundle
 from bert_jax.model.config import ModelConfig, model_keys
 from bert_jax.storage import read_json
+from bert_jax.tasks import task_type
 from bert_jax.text.tokenizer import Tokenizer
 
 _TUNABLE = ("hidden_dropout_prob", "attention_probs_dropout_prob", "initializer_range")
@@ -27,6 +28,8 @@ class Architecture:
             self._inherit(keys, "model_config")
         if pretrained:
             self._inherit(dataclasses.asdict(pretrained.config), "init_from")
+        elif "hidden_size" not in self._keys:
+            self._keys = task_type(settings.task).default_size | self._keys
         self.draft = self._config(settings.data.max_length or 0, 1)
 
     def config(self, tokenizer: Tokenizer, max_length: int) -> ModelConfig:

@@ -47,6 +47,7 @@ class DataSettings:
     train: str | None = None
     eval: str | None = None
     test: str | None = None
+    noisy: str | None = None
     text: str | None = None
     text_pair: str | None = None
     label: str | None = None
@@ -59,7 +60,7 @@ class DataSettings:
     fold: str | None = None
     keep: Keep = "head"
     layout: Literal["line", "blank", "heading", "file"] | None = None
-    mask_rate: Annotated[float, Range(0.001, 0.999)] = 0.15
+    mask_rate: Share | None = None
     whole_word: bool = False
     sentence_task: Literal["nsp", "sop", "none"] | None = None
 
@@ -69,10 +70,10 @@ class TrainSettings:
     batch_size: Count | None = None
     steps: Count | None = None
     epochs: Annotated[float, Range(0.001)] | None = None
-    optimizer: str = "adamw"
+    optimizer: str | None = None
     learning_rate: Amount | None = None
     warmup: Amount = 0.1
-    weight_decay: Amount = 0.01
+    weight_decay: Amount | None = None
     clip_norm: Amount = 1.0
     layer_decay: Annotated[float, Range(0.01, 1)] = 1.0
     freeze: str | None = None

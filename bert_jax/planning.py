@@ -18,7 +18,7 @@ from bert_jax.model.initial import make_position_aware, random_params
 from bert_jax.preparation import read_split
 from bert_jax.tasks import task_type
 from bert_jax.training import hardware
-from bert_jax.training.optimizer import layer_rates, make_optimizer
+from bert_jax.training.optimizer import DEFAULTS, layer_rates, make_optimizer
 from bert_jax.training.sharding import make_mesh
 
 
@@ -38,7 +38,7 @@ class Setup:
         self.dataset = self._with_named_splits(dataset, settings)
         self.shapes = self.task.parameter_shapes(self.config)
 
-        defaults = self.task.defaults(settings, self.config, shards.audit)
+        defaults = DEFAULTS | self.task.defaults(settings, self.config, shards.audit)
         if settings.train.steps or settings.train.epochs:
             defaults |= {"train.steps": None, "train.epochs": None}
         settings = settings.with_defaults(defaults | self._settled())

@@ -23,6 +23,9 @@ def main(argv: cli.Arguments = None) -> None:
         default=None,
         help="let an imported model abstain from answering",
     )
+    arguments.add_argument(
+        "--keep_spaces", action="store_true", default=None, help="spacing: only add spaces"
+    )
     options = arguments.parse_intermixed_args(argv)
     data = cli.data_settings(options)
     keep = [name for names in options.keep for name in names.split(",")]
@@ -37,7 +40,7 @@ def main(argv: cli.Arguments = None) -> None:
     model = load(options.model, options.precision)
     asked = {
         name: value
-        for name in ("top_k", "unanswerable")
+        for name in ("top_k", "unanswerable", "keep_spaces")
         if (value := getattr(options, name)) is not None
     }
     if options.file is None and sys.stdin.isatty():

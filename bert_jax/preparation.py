@@ -101,7 +101,7 @@ def read_split(
 def input_hashes(data: DataSettings) -> dict[str, str]:
     """Tells changed data from the same, by each file's size and both its ends."""
     hashes = {}
-    for key in ("train", "eval", "test"):
+    for key in ("train", "eval", "test", "noisy"):
         if source := getattr(data, key):
             digest = hashlib.sha256()
             for path in [] if is_tfds(source) else expand(source):

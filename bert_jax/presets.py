@@ -47,6 +47,7 @@ _PATH_KEYS = (
     "data.train",
     "data.eval",
     "data.test",
+    "data.noisy",
     "data.label_names",
 )
 

@@ -1,4 +1,4 @@
-"""Pretrains a tiny BERT on Python's language reference. `scripts/demo` runs this."""
+"""Pretrains a tiny BERT on Python's language reference, then teaches it word spacing."""
 
 import tempfile
 from pathlib import Path
@@ -12,6 +12,7 @@ SENTENCES = [
     "Return a copy [MASK] the string.",
     "This method can [MASK] used to create a new object.",
 ]
+UNSPACED = "Thisfunctionreturnsalistofallthenamesthataredefinedinaclass."
 
 
 def write_corpus(path: Path) -> None:
@@ -36,13 +37,28 @@ def pretrain(folder: Path) -> Path:
     return folder / "pretrain"
 
 
+def teach_spacing(folder: Path, pretrained: Path) -> Path:
+    config = bert_jax.preset("spacing")
+    config.init_from = pretrained
+    config.data.train = folder / "reference.txt"
+    config.train.steps, config.train.log_every, config.train.eval_every = 3000, 500, 1500
+    config.train.learning_rate = 2e-3
+    bert_jax.fit(config, folder / "spacing")
+    return folder / "spacing"
+
+
 def main() -> None:
     Path("runs").mkdir(exist_ok=True)
     folder = Path(tempfile.mkdtemp(prefix="demo-", dir="runs"))
     write_corpus(folder / "reference.txt")
-    model = bert_jax.load(pretrain(folder))
+    pretrained = pretrain(folder)
+    model = bert_jax.load(pretrained)
     for sentence, (candidates,) in zip(SENTENCES, model.fill_mask(SENTENCES), strict=True):
         print(sentence.replace("[MASK]", f"[{candidates[0]['token']}]"))
+
+    print("\nNow the same model learns to put spaces back.\n", flush=True)
+    spacer = bert_jax.load(teach_spacing(folder, pretrained))
+    print(f"\n{UNSPACED}\n{spacer.predict(UNSPACED)}")
 
 
 if __name__ == "__main__":

@@ -32,7 +32,7 @@ def test_each_form_of_a_key_works_on_the_command_line(key, typed, value):
         ("pretrain", {"batch_size": "1"}, r"Did you mean train\.batch_size"),
         ("pretrain", {"train.steps": "-3"}, "whole number of at least 1"),
         ("pretrain", {"train.steps": "2.5"}, "whole number"),
-        ("pretrain", {"data.mask_rate": "15"}, "from 0.001 to 0.999"),
+        ("pretrain", {"data.mask_rate": "15"}, "from 0 to 0.999"),
         ("pretrain", {"train.precision": "half"}, "auto, bfloat16, float32"),
         ("pretrain:tinny", {}, "Did you mean tiny"),
         ("pretrian", {}, "Did you mean pretrain"),

@@ -1,6 +1,8 @@
 """The one packer: token spans become examples, and examples share rows."""
 
 import heapq
+from bisect import bisect_left, insort
+from collections import defaultdict
 from collections.abc import Iterable
 
 import numpy as np
@@ -24,23 +26,46 @@ def frame(ids: np.ndarray, first: np.ndarray, second: np.ndarray, tokenizer: Tok
 
 
 def assign_rows(lengths: np.ndarray, row_length: int) -> np.ndarray:
-    """The row of each example: longest first, each into the emptiest row.
+    """The row of each example, taking the longest first.
 
-    That fills rows and gives each about as many examples, so that few slots a row suffice.
+    Dealing each to the emptiest row gives rows about equally many examples, so that few slots
+    suffice. Where that takes over 2% more rows than the tightest fit, that is used instead.
     """
     order = np.argsort(-lengths, kind="stable")
     longest_first = lengths[order].tolist()
-    opened = -(-sum(longest_first) // row_length)
-    while True:
-        assigned = _deal(longest_first, opened, row_length)
-        needed = max(assigned, default=-1) + 1
+    assigned = _fit_tightly(longest_first, row_length)
+    opened = fewest = max(assigned, default=-1) + 1
+    while opened <= 1.02 * fewest:
+        dealt = _deal(longest_first, opened, row_length)
+        needed = max(dealt, default=-1) + 1
         if needed <= opened:
+            assigned = dealt
             break
         # Rows opened late would be crowded with the shortest examples. Open them at the start.
         opened = max(needed, round(1.002 * opened))
     rows = np.empty(len(lengths), int)
     rows[order] = assigned
     return rows
+
+
+def _fit_tightly(lengths: list[int], row_length: int) -> list[int]:
+    rooms: list[int] = []  # sorted, each once
+    rows_with: dict[int, list[int]] = defaultdict(list)
+    assigned, opened = [], 0
+    for length in lengths:
+        place = bisect_left(rooms, length)
+        if place == len(rooms):
+            row, room, opened = opened, row_length, opened + 1
+        else:
+            room = rooms[place]
+            row = rows_with[room].pop()
+            if not rows_with[room]:
+                del rooms[place]
+        if not rows_with[room - length]:
+            insort(rooms, room - length)
+        rows_with[room - length].append(row)
+        assigned.append(row)
+    return assigned
 
 
 def _deal(lengths: list[int], opened: int, row_length: int) -> list[int]:

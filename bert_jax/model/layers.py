@@ -69,8 +69,12 @@ class LayerNorm(Block):
     def __call__(self, x: Array) -> Array:
         scale, bias = self.weight("scale", x.shape[-1]), self.weight("bias", x.shape[-1])
         x = x.astype(jnp.float32)
-        x -= x.mean(-1, keepdims=True)
-        x *= jax.lax.rsqrt(jnp.square(x).mean(-1, keepdims=True) + self.config.layer_norm_eps)
+        mean = x.mean(-1, keepdims=True)
+        if self.kernels.precision.activations == jnp.float32:
+            variance = jnp.square(x - mean).mean(-1, keepdims=True)
+        else:  # One pass over memory, and still more exact than its bfloat16 input.
+            variance = jnp.maximum(jnp.square(x).mean(-1, keepdims=True) - jnp.square(mean), 0)
+        x = (x - mean) * jax.lax.rsqrt(variance + self.config.layer_norm_eps)
         return (x * scale + bias).astype(self.kernels.precision.activations)
 
 

@@ -10,13 +10,14 @@ from bert_jax.tasks.head import Head
 from bert_jax.tasks.pretrain import Pretrain
 from bert_jax.tasks.protocol import Task
 from bert_jax.tasks.regress import Regress
+from bert_jax.tasks.spacing import Spacing
 from bert_jax.tasks.span import Span
 from bert_jax.tasks.tag import Tag
 from bert_jax.text.tokenizer import Tokenizer
 
 # In the order in which they try to recognise a model from elsewhere.
 TASKS: dict[str, type[Task]] = {
-    task.name: task for task in (Span, Tag, Regress, Classify, Pretrain)
+    task.name: task for task in (Span, Tag, Regress, Classify, Pretrain, Spacing)
 }
 
 

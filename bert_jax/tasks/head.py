@@ -32,6 +32,8 @@ class Head:
     name: ClassVar[str] = "encoder"
     form: ClassVar[str] = "text"  # of the files that it reads
 
+    default_size: ClassVar[dict[str, int]] = {}  # for a run that names no model or size
+
     tokenizer: Tokenizer
     max_length: int = 128
     columns: dict[str, str] = dataclasses.field(default_factory=dict, compare=False)  # of training

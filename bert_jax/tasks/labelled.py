@@ -25,7 +25,6 @@ from bert_jax.model.noise import RowKeys, dropout, fold
 from bert_jax.tasks.protocol import Outcome, Source, Tally, Task
 from bert_jax.text.tokenizer import Tokenizer
 
-_BATCH_SIZE = 32
 _SHARD_EXAMPLES = 100_000
 
 
@@ -33,6 +32,7 @@ _SHARD_EXAMPLES = 100_000
 class Labelled(Task):
     streams = False
     target: ClassVar[Literal["class", "number"]] = "class"
+    batch_size: ClassVar[int] = 32
     lengths: ClassVar[tuple[int, ...]] = (128,)  # The default is the first that cuts hardly any.
 
     dropout: float | None = None  # before the head
@@ -85,14 +85,7 @@ class Labelled(Task):
 
     @classmethod
     def open(cls, settings: Settings, config: ModelConfig) -> Source:
-        if not (settings.init_from or settings.model_config or "hidden_size" in settings.model):
-            raise UserError(
-                f"`{cls.name}` needs a model to start from. Add --config.init_from= with "
-                "sentence-transformers/all-MiniLM-L6-v2 (small, English), "
-                "google-bert/bert-base-cased or google-bert/bert-base-multilingual-cased "
-                f"(Korean too). To train from scratch, give a size: --config {cls.name}:tiny."
-            )
-        return _Files(cls, settings, config)
+        return Files(cls, settings, config)
 
     @classmethod
     def for_training(cls, dataset: Dataset, settings: Settings) -> Self:
@@ -136,31 +129,42 @@ class Labelled(Task):
     def defaults(self, settings: Settings, config: ModelConfig, audit: dict) -> dict[str, Any]:
         """Narrower models take higher rates. Small data gets more epochs, to reach 500 steps."""
         train = settings.train
-        steps_per_epoch = audit["examples"] / (train.batch_size or _BATCH_SIZE)
+        steps_per_epoch = audit["examples"] / (train.batch_size or self.batch_size)
         epochs = min(max(3, math.ceil(500 / steps_per_epoch)), 20)
         rate = (2e-5 if config.is_albert else 3e-5) * (768 / max(config.hidden_size, 128)) ** 1.5
         if not settings.init_from:
             rate = 0.128 / max(config.hidden_size, 128)
         steps = train.steps or (train.epochs or epochs) * steps_per_epoch
         return {
-            "train.batch_size": _BATCH_SIZE,
+            "train.batch_size": self.batch_size,
             "train.epochs": epochs,
             "train.learning_rate": float(f"{rate:.2g}"),
             "train.eval_every": max(50, math.ceil(steps / 300) * 50),
         }
 
 
-class _Files(Source):
+class Files(Source):
     def __init__(self, kind: type[Labelled], settings: Settings, config: ModelConfig) -> None:
         self.kind, self.settings, self.config, data = kind, settings, config, settings.data
+        sized = settings.model_config or "hidden_size" in settings.model or kind.default_size
+        if not (settings.init_from or sized):
+            raise UserError(
+                f"`{kind.name}` needs a model to start from. Add --config.init_from= with "
+                "sentence-transformers/all-MiniLM-L6-v2 (small, English), "
+                "google-bert/bert-base-cased or google-bert/bert-base-multilingual-cased "
+                f"(Korean too). To train from scratch, give a size: --config {kind.name}:tiny."
+            )
         if data.fold and data.eval:
             raise UserError("data.fold holds out a part of data.train. Unset it, or data.eval.")
         self.reader = kind.open_inputs(data.train or "", data, {})
         say(f"Input: {self.reader.describe()}")
         self.inputs = list(self.reader)
+        self.further: list[Input] = []  # trained on, and never held out
 
     def sample(self) -> list[str]:
-        texts = (text for item in self.inputs for text in (item.text, item.pair) if text)
+        texts = (
+            text for item in self.inputs + self.further for text in (item.text, item.pair) if text
+        )
         return vocabulary_sample(dict.fromkeys(texts), self.settings.train.seed)
 
     def featurize(self, tokenizer: Tokenizer) -> tuple[Task, dict[str, Iterable[Chunk]]]:
@@ -171,14 +175,17 @@ class _Files(Source):
         task = replace(task, max_length=data.max_length or self._default_length(task, inputs))
 
         splits: dict[str, Iterable[Chunk]] = {}
+        evaluation = []
         if not data.eval:
             held = held_out([task.group(item) for item in inputs], task.strata(inputs), data.fold)
             evaluation = [inputs[number] for number in np.flatnonzero(held)]
             inputs = [inputs[number] for number in np.flatnonzero(~held)]
             say(f"No data.eval: holding out {len(evaluation):,} inputs of data.train.")
             splits["eval"] = [task.evaluation_chunk(_limited(evaluation, data.limit, 0))]
+        unseen = {task.group(item) for item in evaluation}
+        inputs += [item for item in self.further if task.group(item) not in unseen]
         inputs = _limited(inputs, data.limit, settings.train.seed)
-        batch_size = settings.train.batch_size or _BATCH_SIZE
+        batch_size = settings.train.batch_size or task.batch_size
         return task, {"train": task.training_chunks(inputs, batch_size), **splits}
 
     def _default_length(self, task: Labelled, inputs: list[Input]) -> int:

@@ -4,6 +4,7 @@ import re
 import string
 from collections import Counter
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -96,6 +97,22 @@ def tagging_metrics(
         | overall
         | {"macro_f1": _means(list(per_type.values())).get("f1", 0.0), "per_type": per_type}
     )
+
+
+def spacing_metrics(true: Sequence[str], guessed: Sequence[str]) -> dict[str, float]:
+    """Of whole words, and of the places between them."""
+    words, boundaries, exact = np.zeros(3, int), np.zeros(3, int), 0
+    for texts in zip(true, guessed, strict=True):
+        a, b = (list(accumulate(map(len, text.split()), initial=0)) for text in texts)
+        words += len({*pairwise(a)} & {*pairwise(b)}), len(b) - 1, len(a) - 1
+        boundaries += len({*a[1:-1]} & {*b[1:-1]}), len(b[1:-1]), len(a[1:-1])
+        exact += a == b
+    whole = _scores(*words.tolist())
+    del whole["support"]
+    return whole | {
+        "boundary_f1": _scores(*boundaries.tolist())["f1"],
+        "exact_match": exact / len(true),
+    }
 
 
 def answer_metrics(true: Sequence[Sequence[str]], guessed: Sequence[str]) -> dict[str, float]:

@@ -62,7 +62,13 @@ class Pretrain(Task):
         if task.sentence_task != "none" and not dataset.splits["train"].audit["paired"]:
             say("The documents yield no sentence pairs, so the sentence task is off.")
             task = replace(task, sentence_task="none")
-        return replace(task, mask_rate=settings.data.mask_rate, whole_word=settings.data.whole_word)
+        if settings.data.mask_rate == 0:
+            raise UserError("data.mask_rate is 0, which leaves nothing to learn. BERT's is 0.15.")
+        return replace(
+            task,
+            mask_rate=settings.data.mask_rate or cls.mask_rate,
+            whole_word=settings.data.whole_word,
+        )
 
     def for_split(self, shards: Shards) -> Self:
         return replace(self, stored_slots=shards.audit.get("most_masked", 0))

@@ -28,6 +28,7 @@ from bert_jax.text.characters import character_id, marks
 from bert_jax.text.tokenizer import Tokenizer
 
 UNTAGGED = -1
+_OVERLAP = 0.25
 _STOCK = "ForTokenClassification"
 _HAN = pre_tokenizers.Split(Regex(r"\p{Han}"), "isolated")
 _WORDS = pre_tokenizers.Sequence([pre_tokenizers.BertPreTokenizer(), _HAN])
@@ -69,16 +70,18 @@ class Tag(Categorical):
             [tag for item in inputs for tag in self._tags(item)] if labelled else 0
         )
         edges = np.append(0, sizes.cumsum())[np.cumsum([0, *map(len, units)])]
-        return Features(self.in_windows(ids, tags, np.diff(edges)), units)
+        return Features(self.in_windows(ids, tags, np.diff(edges))[0], units)
 
-    def in_windows(self, ids: np.ndarray, tags: np.ndarray, lengths: np.ndarray) -> Examples:
-        """Examples in which the tokens' tags appear once each, in order."""
-        _, spans, cores = windows(lengths, self.max_length - 2, overlap=0.25)
+    def in_windows(
+        self, ids: np.ndarray, tags: np.ndarray, lengths: np.ndarray
+    ) -> tuple[Examples, np.ndarray]:
+        """Examples in which the tokens' tags appear once each, in order, and the input of each."""
+        owners, spans, cores = windows(lengths, self.max_length - 2, _OVERLAP)
         examples = frame(ids, spans, np.full_like(spans, -1), self.tokenizer)
         core_starts = examples.lengths.cumsum() - examples.lengths + 1 + cores[:, 0] - spans[:, 0]
         laid = examples.token_labels["tag"] = np.full(len(examples.ids), UNTAGGED, np.int32)
         laid[ranges(core_starts, np.diff(cores)[:, 0])] = tags
-        return examples
+        return examples, owners
 
     def _units(self, text: str) -> Units:
         if self.by_character:
@@ -110,8 +113,10 @@ class Tag(Categorical):
         return np.insert(words, sizes.cumsum()[sizes == 0], self.tokenizer.unk_id), sizes.clip(1)
 
     def logits(self, bert: Bert, batch: Batch, keys: RowKeys | None) -> Array:
-        states = self.drop(bert.encoder(batch, keys)[-1], bert.config, keys)
-        return bert.classifier(states, len(self.labels))
+        return self.tag_logits(bert, bert.encoder(batch, keys)[-1], keys)
+
+    def tag_logits(self, bert: Bert, states: Array, keys: RowKeys | None) -> Array:
+        return bert.classifier(self.drop(states, bert.config, keys), len(self.labels))
 
     def loss(self, logits: Array, batch: Batch, training: bool) -> Tally:
         tags = batch.token_labels["tag"]
@@ -186,6 +191,8 @@ class Tag(Categorical):
         )
 
     def character_usage(self, text_line: str, ids_line: str) -> str:
+        room = self.max_length - 2
+        shared = int(room * _OVERLAP)
         return f"""import torch
 from transformers import AutoModelForTokenClassification, AutoTokenizer
 
@@ -194,12 +201,15 @@ model = AutoModelForTokenClassification.from_pretrained(folder)
 vocab, normalizer = tokenizer.get_vocab(), tokenizer.backend_tokenizer.normalizer
 
 def character_id(character, starts_word):
-    piece = (normalizer.normalize_str(character) if normalizer else character).strip()
+    piece = (normalizer.normalize_str(character) if normalizer else character).strip()[:1]
     forms = [mark + piece for mark in {marks(self.tokenizer)}[:: -1 if starts_word else 1]]
     return next((vocab[form] for form in forms if piece and form in vocab), tokenizer.unk_token_id)
 
-{text_line}  # of up to {self.max_length - 2} characters
+{text_line}
 {ids_line}
-inputs = torch.tensor([[tokenizer.cls_token_id, *ids, tokenizer.sep_token_id]])
-logits = model(inputs).logits[0, 1:-1]
-tags = [model.config.id2label[tag] for tag in logits.argmax(-1).tolist()]"""
+tags = []
+for start in range(0, max(1, len(ids) - {shared}), {room - shared}):  # overlapping windows
+    window = [tokenizer.cls_token_id, *ids[start : start + {room}], tokenizer.sep_token_id]
+    best = model(torch.tensor([window])).logits[0, 1:-1].argmax(-1).tolist()
+    skip = {shared // 2} if start else 0
+    tags[start + skip :] = [model.config.id2label[tag] for tag in best[skip:]]"""

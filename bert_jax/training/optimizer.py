@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -13,9 +14,10 @@ from bert_jax.config import TrainSettings, unknown
 from bert_jax.errors import UserError
 from bert_jax.model.config import ModelConfig
 
+DEFAULTS: dict[str, Any] = {"train.optimizer": "adamw", "train.weight_decay": 0.01}
 OPTIMIZERS = (
     *("adamw", "adam", "adabelief", "adafactor", "adagrad", "adamaxw", "adan", "amsgrad"),
-    *("lamb", "lion", "nadamw", "radam", "rmsprop", "sgd", "yogi"),
+    *("lamb", "lion", "muon", "nadamw", "radam", "rmsprop", "sgd", "yogi"),
 )
 
 
@@ -26,19 +28,31 @@ class Optimizer(NamedTuple):
     rates: dict[str, float]  # by path, the share of the learning rate; frozen ones are absent
 
 
-def optimizer_factory(name: str) -> Callable[..., optax.GradientTransformation]:
+def optimizer_factory(name: str | None) -> Callable[..., optax.GradientTransformation]:
+    name = name or DEFAULTS["train.optimizer"]
     if name not in OPTIMIZERS:
         raise unknown("train.optimizer", name, OPTIMIZERS)
-    return getattr(optax, name)
+    return _muon if name == "muon" else getattr(optax, name)
+
+
+def _muon(schedule: optax.Schedule) -> optax.GradientTransformation:
+    """Muon for the layers' matrices, scaled to take AdamW's rate, and Adam for the rest."""
+
+    def choose(path: Any, leaf: Any) -> Any:
+        in_layer = "layer_" in jax.tree_util.keystr(path) and leaf.ndim == 2
+        return optax.contrib.MuonDimensionNumbers() if in_layer else None
+
+    chosen = partial(jax.tree.map_with_path, choose)
+    return optax.contrib.muon(schedule, muon_weight_dimension_numbers=chosen, consistent_rms=0.2)
 
 
 def make_optimizer(train: TrainSettings, steps: int, rates: dict[str, float]) -> Optimizer:
     schedule = _warm_up_and_decay(train, steps)
-    factory = optimizer_factory(train.optimizer)
+    factory, strength = optimizer_factory(train.optimizer), train.weight_decay or 0
     if "mask" in inspect.signature(factory).parameters:
-        transform = factory(schedule, weight_decay=train.weight_decay, mask=_matrices)
+        transform = factory(schedule, weight_decay=strength, mask=_matrices)
     else:
-        decay = optax.add_decayed_weights(lambda at: -schedule(at) * train.weight_decay, _matrices)
+        decay = optax.add_decayed_weights(lambda at: -schedule(at) * strength, _matrices)
         transform = optax.chain(factory(schedule), decay)
     return Optimizer(transform, schedule, train.clip_norm, rates)
 

@@ -71,7 +71,7 @@ class Workdir:
             and (key not in _FREE_KEYS if trained else _shapes_records(key))
         ]
         if not changes:
-            changes = [f"the files of {key}" for key in inputs if inputs[key] != identity[key]]
+            changes = [f"the files of {key}" for key in inputs if inputs[key] != identity.get(key)]
         if changes:
             raise UserError(
                 f"{self.path} holds a different run. It differs in {', '.join(changes)}. "

@@ -1,0 +1,185 @@
+"""Word spacing, learned from correctly spaced text: does each character begin a word?"""
+
+import functools
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
+
+import jax.numpy as jnp
+import numpy as np
+
+from bert_jax.batch import Batch, Outputs
+from bert_jax.config import DataSettings, Settings
+from bert_jax.data.corpus import open_corpus
+from bert_jax.data.inputs import Input
+from bert_jax.data.masking import mask_tokens
+from bert_jax.data.shards import Dataset
+from bert_jax.model.bert import Bert, Params
+from bert_jax.model.config import ModelConfig
+from bert_jax.model.layers import take_positions
+from bert_jax.model.noise import RowKeys
+from bert_jax.tasks.head import Features
+from bert_jax.tasks.labelled import Files, Labelled
+from bert_jax.tasks.metrics import spacing_metrics
+from bert_jax.tasks.protocol import Outcome, Source, Tally
+from bert_jax.tasks.tag import UNTAGGED, Tag
+from bert_jax.text.characters import character_id
+from bert_jax.text.spaces import Unspaced
+
+_BEGINS, _INSIDE = 0, 1
+_TRUSTED, _NOISY = ("trusted",), ("noisy",)
+_CHARACTER_LOSS_SHARE = 0.05
+
+
+@dataclass(frozen=True)
+class Spacing(Tag):
+    """The model never sees a space, nor a token form that depends on one.
+
+    Text from `data.noisy` is read as segment 1, and all other as segment 0. So the model learns
+    its words without taking up its habits.
+    """
+
+    name = "spacing"
+    form = "text"
+    default_size: ClassVar = {
+        "num_hidden_layers": 4,
+        "hidden_size": 128,
+        "num_attention_heads": 4,
+        "intermediate_size": 512,
+        "hidden_dropout_prob": 0.0,
+    }
+    lengths = (64,)  # What decides a space lies close by, and short rows are faster.
+
+    labels: tuple[str, ...] = ("B", "I")
+    mask_rate: float = field(default=0, repr=False)
+    keep_spaces: bool = field(default=False, repr=False)
+
+    @property
+    def metric(self) -> str:
+        return "boundary_f1"
+
+    @classmethod
+    def open(cls, settings: Settings, config: ModelConfig) -> Source:
+        return _WithNoisy(cls, settings, config)
+
+    @classmethod
+    def open_inputs(cls, source: str, data: DataSettings, trained: dict[str, str]) -> Any:
+        return _Lines(source, data, _TRUSTED)
+
+    def fitted(self, inputs: Sequence[Input], settings: Settings, names: list[str] | None) -> Self:
+        words = sum(item.text.count(" ") + 1 for item in inputs)
+        return replace(
+            self, label_counts=(words, sum(len(item.text) + 1 for item in inputs) - 2 * words)
+        )
+
+    @classmethod
+    def for_training(cls, dataset: Dataset, settings: Settings) -> Self:
+        rate = settings.data.mask_rate
+        usual = 0 if settings.init_from else 0.1
+        return replace(
+            super().for_training(dataset, settings), mask_rate=usual if rate is None else rate
+        )
+
+    def defaults(self, settings: Settings, config: ModelConfig, audit: dict) -> dict[str, Any]:
+        if settings.init_from:
+            return super().defaults(settings, config, audit)
+        batch_size = min(max(32, audit["examples"] // 200), 256)
+        return {
+            "train.optimizer": "muon",
+            "train.learning_rate": 0.512 / max(config.hidden_size, 128),
+            "train.weight_decay": 0.1,
+            "train.batch_size": batch_size,
+            "train.epochs": 20,
+        }
+
+    def used_tokens(self, dataset: Dataset, size: int) -> np.ndarray:
+        return np.ones(size, bool) if self.mask_rate else super().used_tokens(dataset, size)
+
+    def featurize(self, inputs: Sequence[Input]) -> Features:
+        unspaced = Unspaced([item.text for item in inputs])
+        look_up = functools.cache(lambda character: character_id(self.tokenizer, character, False))
+        ids = np.fromiter(map(look_up, unspaced.characters), np.int32)
+        tags = np.where(unspaced.starts_word, _BEGINS, _INSIDE)
+        examples, owners = self.in_windows(ids, tags, unspaced.lengths)
+        noisy = np.array([item.label == _NOISY for item in inputs])[owners]
+        return Features(examples._replace(first_lengths=examples.first_lengths * ~noisy), unspaced)
+
+    def forward(self, bert: Bert, batch: Batch, keys: RowKeys, training: bool) -> Outcome:
+        """Training hides some characters as [UNK] and guesses them, which teaches the language."""
+        if not (training and self.mask_rate):
+            return super().forward(bert, batch, keys, training)
+        tokenizer = self.tokenizer
+        masked = mask_tokens(batch, keys.fold(0), tokenizer, self.mask_rate, whole_word=False)
+        ids = jnp.where(masked.batch.ids == tokenizer.mask_id, tokenizer.unk_id, masked.batch.ids)
+        states = bert.encoder(batch._replace(ids=ids), keys.fold(1))[-1]
+        hidden = take_positions(states, masked.positions)
+        guesses, _ = bert.masked_lm.loss(hidden, bert.token_table, masked.targets)
+        losses = {
+            "spacing_loss": self.loss(self.tag_logits(bert, states, keys), batch, training),
+            "character_loss": Tally.of(_CHARACTER_LOSS_SHARE * guesses, masked.used),
+        }
+        return Outcome(losses, {})
+
+    def use_every_part(self, bert: Bert, batch: Batch) -> object:
+        states = bert.encoder(batch)[-1]
+        guesses = bert.masked_lm.logits(states, bert.token_table) if self.mask_rate else None
+        return self.tag_logits(bert, states, None), guesses
+
+    def exported(self, params: Params) -> tuple[Self, Params]:
+        return self, {part: params[part] for part in params if part != "masked_lm"}
+
+    def predictor(self, config: ModelConfig, **options: Any) -> Self:
+        keep_spaces = bool(options.pop("keep_spaces", False))
+        super().predictor(config, **options)
+        return replace(self, keep_spaces=keep_spaces)
+
+    def outputs(self, logits: jnp.ndarray) -> Outputs:
+        return Outputs({"begins": logits[..., _BEGINS] >= logits[..., _INSIDE]}, {})
+
+    def decode(self, inputs: Sequence[Input], features: Features, outputs: Outputs) -> list[Any]:
+        tagged = features.examples.token_labels["tag"] != UNTAGGED
+        return features.notes.spaced(outputs.per_token["begins"][tagged], self.keep_spaces)
+
+    def score(self, inputs: Sequence[Input], outputs: Outputs) -> dict[str, Any]:
+        bare = [Input(item.text.replace(" ", "")) for item in inputs]
+        guessed = self.decode(bare, self.featurize(bare), outputs)
+        return spacing_metrics([item.text for item in inputs], guessed)
+
+    @classmethod
+    def recognize(cls, *_: Any) -> None:  # type: ignore[override]
+        """From elsewhere it is a tagger."""
+
+    def usage(self) -> str:
+        lines = self.character_usage(
+            'text = "Sometextwithoutspaces."', "ids = [character_id(c, False) for c in text]"
+        )
+        return (
+            lines + '\nspaced = "".join(" " * (t == "B") + c for t, c in zip(tags, text)).strip()'
+        )
+
+
+class _Lines:
+    """Each line of a corpus, with single spaces, as the readers of labelled files give inputs."""
+
+    label_names = None
+
+    def __init__(self, source: str, data: DataSettings, label: tuple[str]) -> None:
+        self._corpus = open_corpus(source, text=data.text, layout="line", separator=data.separator)
+        self._label, self.describe = label, self._corpus.describe
+        self.columns = {"text": data.text} if data.text else {}
+
+    @property
+    def left_out(self) -> Counter[str]:
+        return Counter({"rows without text": self._corpus.empty_rows})
+
+    def __iter__(self) -> Iterator[Input]:
+        lines = (line for document in self._corpus.documents() for line in document.split("\n"))
+        return (Input(" ".join(line.split()), label=self._label) for line in lines)
+
+
+class _WithNoisy(Files):
+    def __init__(self, kind: type[Labelled], settings: Settings, config: ModelConfig) -> None:
+        super().__init__(kind, settings, config)
+        data = settings.data
+        self.further = list(_Lines(data.noisy, data, _NOISY)) if data.noisy else []
