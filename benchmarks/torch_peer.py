@@ -39,9 +39,6 @@ def make_step(
     optimizer: torch.optim.Optimizer,
     tuned: bool,
 ) -> Callable[[Inputs], None]:
-    if tuned and DEVICE == "cuda":
-        loss_of = torch.compile(loss_of)
-
     def step(inputs: Inputs) -> None:
         with autocast(tuned):
             loss = loss_of(inputs)
@@ -58,9 +55,12 @@ def training_rate(
     loss_of: Callable[[Inputs], torch.Tensor],
     batches: list[Inputs],
     tuned: bool,
+    whole: bool = True,
 ) -> float:
     """Real tokens a second. Batches are made beforehand, and tuned peers have seen every shape."""
     model.to(DEVICE).train()
+    if tuned and whole and DEVICE == "cuda":  # Otherwise the caller has compiled its parts.
+        loss_of = torch.compile(loss_of)
     step = make_step(
         model, loss_of, torch.optim.AdamW(model.parameters(), 1e-4, fused=tuned), tuned
     )

@@ -26,7 +26,7 @@ VocabKind = Literal["bpe", "unigram", "wordpiece", "char"]
 PrecisionName = Literal["auto", "bfloat16", "float32"]
 PoolingName = Literal["cls", "mean", "max"]
 Keep = Literal["head", "tail", "both"]
-AttentionName = Literal["auto", "plain", "cudnn"]
+AttentionName = Literal["auto", "plain", "cudnn", "splash"]
 
 
 @dataclass(frozen=True)
@@ -85,6 +85,7 @@ class TrainSettings:
     precision: PrecisionName = "auto"
     attention: AttentionName = "auto"
     accumulation: Count | None = None
+    remat: bool = False
     log_every: Count = 50
     eval_every: Count | None = None
     checkpoint_every: Count = 1000

@@ -2,6 +2,14 @@
 
 import sys
 
+_muted = False
+
 
 def say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    if not _muted:
+        print(message, file=sys.stderr, flush=True)
+
+
+def mute(muted: bool) -> None:
+    global _muted
+    _muted = muted

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from bert_jax.errors import UserError
 
@@ -37,7 +38,15 @@ def _is_plainly_a_path(source: str) -> bool:
 def _download(name: str, patterns: Sequence[str]) -> Path:
     import huggingface_hub
 
-    fetch = partial(huggingface_hub.snapshot_download, name, allow_patterns=list(patterns))
+    class LateBar(huggingface_hub.utils.tqdm):
+        """Files that are already here need no progress bar."""
+
+        def __init__(self, *arguments: Any, **options: Any) -> None:
+            super().__init__(*arguments, **options | {"delay": 1})
+
+    fetch = partial(
+        huggingface_hub.snapshot_download, name, allow_patterns=list(patterns), tqdm_class=LateBar
+    )
     # The hub's HTTP library, and so the type of its errors, varies by version.
     try:
         # `snapshot_download` has no time limit of its own on a network that stays silent.

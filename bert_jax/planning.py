@@ -54,7 +54,10 @@ class Setup:
         ]
         self.optimizer = make_optimizer(train, self.steps, layer_rates(paths, self.config, train))
         self.mesh = make_mesh(settings.mesh.fsdp)
-        kernels = hardware.choose_kernels(self.config, train.precision, train.attention, True)
+        kernels = hardware.choose_kernels(
+            self.config, train.precision, train.attention, True, self.plan.row_length
+        )
+        kernels = dataclasses.replace(kernels, remat=train.remat)
         self.bert = Bert(self.config, kernels)
         parameters = count_parameters(self.shapes)
         fitting = hardware.rows_that_fit(self.config, kernels, self.plan.row_length, parameters)

@@ -19,6 +19,7 @@ from bert_jax.tasks.protocol import Source, Task
 from bert_jax.text.importers import load_tokenizer
 from bert_jax.text.learn import learn_tokenizer
 from bert_jax.text.tokenizer import Tokenizer
+from bert_jax.training.workdir import shapes_records
 
 _ABSURD_UNKNOWN_SHARE = 0.2
 _CHECKED_DOCUMENTS = 2000
@@ -34,6 +35,8 @@ class Preparation:
         data = settings.data
         if not data.train:
             raise UserError("There is no training data. Add --config.data.train=FILE.")
+        keys = {key: value for key, value in settings.flat().items() if shapes_records(key)}
+        self._recipe = keys | {"files": input_hashes(data)}
         given = given_tokenizer(settings, pretrained)
         source = task_type(settings.task).open(settings, architecture.draft)
         self.tokenizer = given or _own_or_learned(source, settings)
@@ -46,7 +49,7 @@ class Preparation:
 
     def write(self, folder: Path) -> Dataset:
         say(f"Writing records to {folder}")
-        write_records(folder, self.splits, self.tokenizer, self.task.details)
+        write_records(folder, self.splits, self.tokenizer, self.task.details, self._recipe)
         return open_records(folder)
 
     def in_memory(self, keep: bool = True) -> Dataset:
@@ -98,13 +101,17 @@ def read_split(
     return dataset.splits[name]
 
 
+def source_files(source: str) -> list[Path]:
+    return [] if is_tfds(source) else expand(source)
+
+
 def input_hashes(data: DataSettings) -> dict[str, str]:
     """Tells changed data from the same, by each file's size and both its ends."""
     hashes = {}
     for key in ("train", "eval", "test", "noisy"):
         if source := getattr(data, key):
             digest = hashlib.sha256()
-            for path in [] if is_tfds(source) else expand(source):
+            for path in source_files(source):
                 with path.open("rb") as file:
                     size = path.stat().st_size
                     digest.update(f"{size}".encode() + file.read(_HASHED_BYTES))

@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from functools import partial
 
 import jax
 import numpy as np
@@ -11,9 +10,9 @@ from bert_jax.batch import Batch, Examples, Outputs
 from bert_jax.bundle import Bundle
 from bert_jax.config import PrecisionName
 from bert_jax.data.packing import numbered, pack, select, unpack
-from bert_jax.model.bert import Bert, by_path, from_paths, run
+from bert_jax.model.bert import Bert, Params, by_path, from_paths, run
 from bert_jax.training import hardware
-from bert_jax.training.sharding import by_rows, make_mesh, replicated
+from bert_jax.training.sharding import ROWS, WHOLE, make_mesh, per_device, place
 
 Infer = Callable[[Bert, Batch], Outputs]  # Equal ones share their compiled programs.
 _SHORT = 64  # Attention costs more in longer rows, so examples this short get rows of their own.
@@ -29,10 +28,16 @@ class Runner:
             for path, array in by_path(bundle.params).items()
             if path.startswith("encoder") and path.endswith("kernel")
         }
-        self.params = jax.device_put(
-            from_paths(by_path(bundle.params) | cast), replicated(self.mesh)
+        self.params = place(from_paths(by_path(bundle.params) | cast), self.mesh, WHOLE)
+        self._run = jax.jit(
+            self._infer, static_argnums=1, compiler_options=hardware.compiler_options()
         )
-        self._run = jax.jit(partial(run, self.bert), static_argnums=1)
+
+    def _infer(self, params: Params, infer: Infer, batch: Batch) -> Outputs:
+        def on_device(params: Params, batch: Batch) -> Outputs:
+            return run(self.bert, params, infer, batch)
+
+        return per_device(on_device, self.mesh, (WHOLE, ROWS), ROWS)(params, batch)
 
     def __call__(self, infer: Infer, examples: Examples) -> Outputs:
         if not len(examples.lengths):
@@ -42,7 +47,7 @@ class Runner:
     def _results(self, infer: Infer, examples: Examples) -> Iterator[tuple[Batch, Outputs]]:
         running: deque = deque()
         for batch in self._batches(examples):
-            outputs = self._run(self.params, infer, jax.device_put(batch, by_rows(self.mesh)))
+            outputs = self._run(self.params, infer, place(batch, self.mesh, ROWS))
             running.append((batch, jax.copy_to_host_async(outputs)))
             if len(running) > hardware.steps_ahead():
                 yield jax.device_get(running.popleft())

@@ -1,16 +1,21 @@
 """A planned run at work: restoring or starting, the loop, and the saved model."""
 
 import dataclasses
+import functools
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import jax
+import numpy as np
 
 from bert_jax.batch import Batch
 from bert_jax.bundle import Bundle
 from bert_jax.console import say
 from bert_jax.data.pipeline import prefetch, training_batches
+from bert_jax.errors import UserError
+from bert_jax.hosts import is_leader
 from bert_jax.model.bert import Params, count_parameters
 from bert_jax.planning import Setup
 from bert_jax.storage import write_json
@@ -21,8 +26,8 @@ from bert_jax.training.evaluation import Evaluator
 from bert_jax.training.journal import Journal, Progress
 from bert_jax.training.loop import train_loop
 from bert_jax.training.narrowing import Narrowing
-from bert_jax.training.sharding import by_rows, layout_of, place
-from bert_jax.training.step import State, initial_state, make_step, state_layout
+from bert_jax.training.sharding import ROWS, layout_of, own_rows, place, place_own_rows, to_host
+from bert_jax.training.step import Report, State, initial_state, make_step, state_layout
 from bert_jax.training.workdir import Workdir
 from bert_jax.training.writers import Writers, describe_metrics
 
@@ -36,30 +41,31 @@ class Run:
         self._evaluator = Evaluator(setup.task, setup.bert, setup.mesh, setup.rows_per_evaluation)
         self._checkpoints = Checkpoints(folder.checkpoints, self._train.keep_checkpoints)
         self._progress, self._best = Progress(), Best(self._train.metric or setup.task.metric)
+        bert, mesh = self._table.bert(setup.bert), setup.mesh
+        self._step = make_step(
+            setup.task, bert, setup.optimizer, self._layout, mesh, setup.accumulation
+        )
+        self._signals = functools.cache(
+            lambda number: place(np.full(mesh.size, number), mesh, ROWS)
+        )
 
     def complete(self, pretrained: Bundle | None) -> dict[str, Any]:
         """Trains to the end, saves the model, and returns the summary."""
         setup, folder = self._setup, self._folder
-        step = make_step(
-            setup.task,
-            self._table.bert(setup.bert),
-            setup.optimizer,
-            self._layout,
-            setup.mesh,
-            setup.accumulation,
-        )
-        with self._checkpoints:
+        with self._checkpoints, self._explaining_memory():
             state = self._restore() if folder.last_step else self._start(pretrained)
             done = self._progress.step
-            with Writers(folder.metrics, folder.tensorboard, done, setup.steps) as writers:
+            outlets = folder.metrics, folder.tensorboard, done, setup.steps
+            with Writers(*outlets) if is_leader() else nullcontext() as writers:
                 batches = self._checkpoints.watching(self._batches(done))
                 journal = Journal(self._progress, writers, setup.steps)
                 if not self.is_stale():
-                    state = train_loop(
-                        state, step, batches, setup.steps, self._train, journal, self
-                    )
+                    state = train_loop(state, batches, setup.steps, self._train, journal, self)
             scores = self._save_model(state)
         return self._summarize(scores)
+
+    def step(self, state: State, batch: Batch, done: int, signal: int) -> tuple[State, Report]:
+        return self._step(state, batch, self._train.seed, done, self._signals(signal))
 
     def evaluate(self, state: State) -> dict[str, Any]:
         params = self._table.widen(state.params)
@@ -76,7 +82,7 @@ class Run:
 
     def save(self, state: State) -> None:
         progress, best = self._progress, self._best
-        state = state._replace(params=self._table.widen(state.params))
+        state = state._replace(params=place(self._table.widen(state.params), self._setup.mesh))
         progress.wall_seconds = time.time() - self._started
         notes = dataclasses.asdict(progress) | {"best": {"step": best.step, "scores": best.scores}}
         self._checkpoints.save(
@@ -85,9 +91,10 @@ class Run:
 
     def _start(self, pretrained: Bundle | None) -> State:
         setup = self._setup
-        Bundle(setup.config, setup.task, {}, setup.origin()).save(self._folder.blueprint)
+        if is_leader():
+            Bundle(setup.config, setup.task, {}, setup.origin()).save(self._folder.blueprint)
         params = self._table.narrow(setup.initial_params(pretrained))
-        return initial_state(params, setup.optimizer, self._layout)
+        return initial_state(params, setup.optimizer, setup.mesh)
 
     def _restore(self) -> State:
         done = self._folder.last_step
@@ -101,17 +108,34 @@ class Run:
         self._started -= self._progress.wall_seconds
         return state._replace(params=place(self._table.narrow(state.params), self._setup.mesh))
 
-    def _batches(self, done: int) -> Iterator[tuple[Batch, int]]:
+    def _batches(self, done: int) -> Iterator[Batch]:
         setup = self._setup
         shards, steps = setup.dataset.splits["train"], range(done, setup.steps)
-        batches = (
-            (self._table.batch(batch).padded(setup.padded_rows), int(batch.lengths.sum()))
-            for batch in training_batches(shards, setup.plan, self._train.seed, steps)
+        own = own_rows(setup.mesh, setup.padded_rows)
+        batches = map(
+            self._table.batch, training_batches(shards, setup.plan, self._train.seed, steps, own)
         )
-        if not hardware.steps_ahead():  # On a CPU another thread only takes a core from the step.
-            return batches
-        rows = by_rows(setup.mesh)
-        return prefetch((jax.device_put(batch, rows), tokens) for batch, tokens in batches)
+        placed = (place_own_rows(batch, setup.mesh) for batch in batches)
+        # On a CPU another thread would only take a core from the step.
+        return prefetch(placed) if hardware.steps_ahead() else placed
+
+    @contextmanager
+    def _explaining_memory(self) -> Iterator[None]:
+        try:
+            yield
+        except (jax.errors.JaxRuntimeError, ValueError) as error:
+            if "RESOURCE_EXHAUSTED" not in str(error):
+                raise
+            rows, remedy = (
+                self._setup.rows_per_pass,
+                "--config.train.remat=true, or mesh.fsdp on more devices",
+            )
+            if rows > 1:
+                remedy = f"--config.train.accumulation={2 * self._setup.accumulation}"
+            raise UserError(
+                f"A pass of {rows:,} rows does not fit in a device's memory. Add {remedy}. "
+                "The result stays the same."
+            ) from None
 
     def _score(self, params: Params, split: str) -> dict[str, Any]:
         dataset = self._setup.dataset
@@ -127,14 +151,15 @@ class Run:
         setup, best, progress = self._setup, self._best, self._progress
         if progress.step < setup.steps:
             say(f"Stopped early: {best.metric} has not improved since step {best.step:,}.")
-        params = best.params or jax.device_get(self._table.widen(state.params))
+        params = best.params or to_host(self._table.widen(state.params))
         scores = {"best_step": best.step, "eval": best.scores}
         if "test" in setup.dataset.splits:
             scores["test"] = test = self._score(params, "test")
             say(f"test: {describe_metrics(test)}")
         scores = {name: value for name, value in scores.items() if value}
         history = setup.origin() | {"steps": progress.step, "tokens": progress.tokens} | scores
-        Bundle(setup.config, setup.task, params, history).save(self._folder.model)
+        if is_leader():
+            Bundle(setup.config, setup.task, params, history).save(self._folder.model)
         return scores
 
     def _summarize(self, scores: dict[str, Any]) -> dict[str, Any]:
@@ -150,6 +175,7 @@ class Run:
             "device": hardware.describe_devices(setup.bert.kernels),
             "data": {name: shards.audit for name, shards in setup.dataset.splits.items()},
         } | scores
-        write_json(self._folder.summary, summary)
+        if is_leader():
+            write_json(self._folder.summary, summary)
         say(f"Saved the model in {self._folder.model}")
         return summary

@@ -61,12 +61,16 @@ def whole_file(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def whole_folder(folder: Path) -> Iterator[Path]:
-    """A folder to fill, which takes the place of `folder` only once the block has finished."""
+def whole_folder(folder: Path, resumable: bool = False) -> Iterator[Path]:
+    """A folder to fill, which takes the place of `folder` only once the block has finished.
+
+    A resumable one starts with what an unfinished attempt left in it.
+    """
     folder = folder.resolve()
     draft, old = _beside(folder, "partial"), _beside(folder, "replaced")
-    shutil.rmtree(draft, ignore_errors=True)
-    draft.mkdir(parents=True)
+    if not resumable:
+        shutil.rmtree(draft, ignore_errors=True)
+    draft.mkdir(parents=True, exist_ok=True)
     try:
         yield draft
         if folder.exists():
@@ -75,7 +79,8 @@ def whole_folder(folder: Path) -> Iterator[Path]:
         draft.rename(folder)
         shutil.rmtree(old, ignore_errors=True)
     finally:
-        shutil.rmtree(draft, ignore_errors=True)
+        if not resumable:
+            shutil.rmtree(draft, ignore_errors=True)
 
 
 def _beside(path: Path, purpose: str) -> Path:

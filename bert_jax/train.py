@@ -11,15 +11,31 @@ def main(argv: cli.Arguments = None) -> None:
     arguments.add_argument(
         "--dry-run", action="store_true", help="print the config, audit and plan; write nothing"
     )
+    cluster = arguments.add_argument_group(
+        "several hosts", "Slurm jobs and TPU slices need none of these."
+    )
+    cluster.add_argument("--coordinator_address", metavar="HOST:PORT", help="of process 0")
+    cluster.add_argument("--num_processes", type=int)
+    cluster.add_argument("--process_id", type=int, help="from 0")
+    cluster.add_argument(
+        "--join_timeout", type=int, default=300, help="seconds to wait for the other hosts"
+    )
     options, settings = cli.parse_with_config(arguments, argv)
 
+    from bert_jax import hosts
     from bert_jax.fitting import dry_run, fit
     from bert_jax.presets import config_name
+    from bert_jax.training.hardware import tune_process
 
     if options.dry_run:
         cli.show(dataclasses.asdict(dry_run(settings)))
-    else:
-        cli.show(fit(settings, options.workdir or f"runs/{config_name(options.config)}"))
+        return
+    tune_process()
+    job = options.coordinator_address, options.num_processes, options.process_id
+    with hosts.joined(*job, options.join_timeout):
+        summary = fit(settings, options.workdir or f"runs/{config_name(options.config)}")
+        if hosts.is_leader():
+            cli.show(summary)
 
 
 if __name__ == "__main__":

@@ -23,15 +23,12 @@ def main(argv: cli.Arguments = None) -> None:
     options = arguments.parse_args(argv)
     require_unused(options.output)
 
-    from bert_jax.data.corpus import open_corpus
+    from bert_jax.data.corpus import corpus_of
     from bert_jax.data.sampling import lines_of, vocabulary_sample
     from bert_jax.text.learn import learn_tokenizer
 
     data = cli.data_settings(options)
-    corpora = [
-        open_corpus(source, text=data.text, layout=data.layout, separator=data.separator)
-        for source in options.sources
-    ]
+    corpora = [corpus_of(source, data) for source in options.sources]
     for description in dict.fromkeys(corpus.describe() for corpus in corpora):
         say(f"Corpus: {description}")
     documents = (document for corpus in corpora for document in corpus.documents())

@@ -100,8 +100,8 @@ def hub():
     """Gives a hub model's name back, or skips where it cannot be had."""
 
     def reachable(name):
-        if "bert-base" in name and "albert" not in name and not os.environ.get("LARGE_MODELS"):
-            pytest.skip("set LARGE_MODELS=1 to download 400 MB and more")
+        if "bert-base" in name and "albert" not in name and not os.environ.get("THOROUGH"):
+            pytest.skip("set THOROUGH=1 to download 400 MB and more")
         try:
             local_folder(name, WEIGHT_PATTERNS[0])
         except bert_jax.UserError:

@@ -242,3 +242,17 @@ def test_a_checkpoint_restores_on_other_devices(train, toy_keys, finished, tmp_p
     )
     train({"train.steps": 30})
     assert losses(other) == pytest.approx(losses(finished), abs=1e-4)
+
+
+def test_running_out_of_memory_names_the_accumulation_to_use(train, monkeypatch):
+    def step(*_):
+        raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
+
+    monkeypatch.setattr("bert_jax.running.make_step", lambda *_: step)
+    with pytest.raises(SystemExit, match=r"does not fit.*--config\.train\.accumulation=4"):
+        train({"train.accumulation": 2})
+
+
+def test_rematerialisation_changes_no_loss(train, toy_run, tmp_path):
+    train({"train.remat": True})
+    assert losses(tmp_path / "run") == pytest.approx(losses(toy_run), abs=1e-5)

@@ -1,9 +1,12 @@
 """A stream of documents from plain text files and from the text column of tables."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
+from bert_jax.config import DataSettings
 from bert_jax.data.files import expand, head, read_lines
 from bert_jax.data.layouts import LAYOUTS, find_layout, split_documents
 from bert_jax.data.tables import Table, open_table
@@ -71,3 +74,12 @@ def open_corpus(
         raise UserError(f"There is no text in '{source}'. Name files that hold some.")
     corpus.describe()  # Raises on a missing or ambiguous column.
     return corpus
+
+
+def corpus_of(source: str, data: DataSettings, trained_column: str | None = None) -> Corpus:
+    """As the `data.*` keys say. The column of a model's training is tried before any is guessed."""
+    opened = partial(open_corpus, source, layout=data.layout, separator=data.separator)
+    if trained_column and not data.text:
+        with suppress(UserError):  # This file may name its columns otherwise.
+            return opened(text=trained_column)
+    return opened(text=data.text)

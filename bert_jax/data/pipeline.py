@@ -1,5 +1,6 @@
 """From shards to the batches of training and evaluation."""
 
+import functools
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -15,7 +16,12 @@ from bert_jax.data.shards import Shards
 Item = TypeVar("Item")
 
 
-def training_batches(shards: Shards, plan: Plan, seed: int, steps: range) -> Iterator[Batch]:
+def training_batches(
+    shards: Shards, plan: Plan, seed: int, steps: range, own: range | None = None
+) -> Iterator[Batch]:
+    """The `own` rows of each step, reading only their lanes. Those past the plan's are empty."""
+    own = own or range(plan.rows)
+    blank = functools.cache(lambda: shards.read(0).take(np.arange(0)).padded(0, plan.slots))
     order = Order(shards.sizes, plan, seed)
     held: dict[tuple[int, int], Batch] = {}  # the shards that lanes are in, by (epoch, shard)
 
@@ -29,13 +35,18 @@ def training_batches(shards: Shards, plan: Plan, seed: int, steps: range) -> Ite
 
     for step in steps:
         epoch = step // plan.steps_per_epoch
-        sources, places = order.rows(step)
+        sources, places = (array[own.start : own.stop] for array in order.rows(step))
         needed = [shard for shard in np.unique(sources).tolist() if shard != EMPTY]
         held = {(epoch, shard): load(epoch, shard) for shard in needed}
         parts = [held[epoch, shard].take(places[sources == shard]) for shard in needed]
         # The parts lie by shard, then the empty rows; put each row back in its lane.
         gathered = np.argsort(np.where(sources == EMPTY, len(shards.sizes), sources), kind="stable")
-        yield concatenate(parts).padded(plan.rows).take(np.argsort(gathered))
+        yield (
+            concatenate(parts or [blank()])
+            .padded(len(sources))
+            .take(np.argsort(gathered))
+            .padded(len(own))
+        )
 
 
 def evaluation_batches(shards: Shards, rows: int) -> Iterator[Batch]:

@@ -1,5 +1,7 @@
 """Packed rows as sharded TFRecords beside a manifest. docs/pretraining.md gives the format."""
 
+import shutil
+import time
 from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
@@ -8,8 +10,10 @@ from typing import Any
 import numpy as np
 
 from bert_jax.batch import Batch
+from bert_jax.console import say
 from bert_jax.data.inputs import Input
 from bert_jax.data.shards import Audit, Chunk, Dataset, Shards
+from bert_jax.data.workers import skip
 from bert_jax.errors import UserError
 from bert_jax.storage import (
     read_json,
@@ -24,6 +28,7 @@ from bert_jax.text.importers import load_tokenizer
 from bert_jax.text.tokenizer import Tokenizer
 
 FORMAT_VERSION = 1
+NOTE_SECONDS = 5  # how much work a stopped `prepare` can lose
 _MANIFEST = "manifest.json"
 
 
@@ -36,16 +41,25 @@ def write_records(
     splits: Mapping[str, Iterable[Chunk]],
     tokenizer: Tokenizer,
     details: dict[str, Any],
+    recipe: dict[str, Any] | None = None,
 ) -> None:
-    with whole_folder(folder) as draft:
+    """A stopped attempt with the same `recipe` (settings and input files) goes on by chunk."""
+    header = {
+        "format_version": FORMAT_VERSION,
+        "vocabulary_hash": tokenizer.fingerprint,
+        "details": details,
+    }
+    identity = to_json(header | {"recipe": recipe})
+    with whole_folder(folder, resumable=True) as draft:
+        marker = draft / "unfinished"
+        if not (marker.exists() and marker.read_bytes() == identity.encode()):
+            shutil.rmtree(draft)
+            write_text(marker, identity)
         tokenizer.save(draft / "tokenizer")
-        manifest = {
-            "format_version": FORMAT_VERSION,
-            "vocabulary_hash": tokenizer.fingerprint,
-            "details": details,
-            "splits": {name: _write_split(draft, name, splits[name], tokenizer) for name in splits},
-        }
-        write_json(draft / _MANIFEST, manifest)
+        written = {name: _write_split(draft, name, splits[name], tokenizer) for name in splits}
+        write_json(draft / _MANIFEST, header | {"splits": written})
+        for path in sorted(draft.glob("unfinished*")):
+            path.unlink()
 
 
 def open_records(folder: Path) -> Dataset:
@@ -61,32 +75,42 @@ def open_records(folder: Path) -> Dataset:
 def _write_split(
     folder: Path, name: str, chunks: Iterable[Chunk], tokenizer: Tokenizer
 ) -> dict[str, Any]:
-    audit = Audit(tokenizer)
-    split: dict[str, Any] = {"row_length": 0, "features": {}, "shards": []}
-    inputs: list[Input] = []
-    for chunk in chunks:
+    progress = folder / f"unfinished-{name}.json"
+    state: dict[str, Any] = {"chunks": 0, "inputs": [], "audit": [{}, 0, 0]}
+    state["split"] = {"row_length": 0, "features": {}, "shards": []}
+    if progress.exists():
+        state = read_json(progress)
+        say(f"Resuming the {name} records after chunk {state['chunks']:,}.")
+    (counts, *arrays), split, noted = state["audit"], state["split"], time.monotonic()
+    audit = Audit(tokenizer, counts, *(np.array(values) if values else 0 for values in arrays))
+    for chunk in skip(chunks, state["chunks"]):
         audit.add(chunk)
-        rows = chunk.rows
-        inputs += (item._replace(where="") for item in chunk.inputs)
-        if not rows.rows:
-            continue
-        narrow = rows.ids.astype(np.uint16 if tokenizer.vocab_size <= 2**16 else np.int32)
-        arrays = _features(rows._replace(ids=narrow))
-        path = folder / f"{name}-{len(split['shards']):05d}.tfrecord"
-        _write_shard(path, arrays)
-        split["row_length"] = rows.ids.shape[1]
-        split["features"] = {
-            key: {"dtype": array.dtype.str, "shape": array.shape[2:]}
-            for key, array in arrays.items()
-        }
-        size, slots = path.stat().st_size, rows.lengths.shape[1]
-        split["shards"].append(
-            {"file": path.name, "bytes": size, "rows": rows.rows, "slots": slots}
-        )
-    if inputs:
-        write_text(folder / f"{name}-inputs.json", to_json(inputs))
+        if chunk.rows.rows:
+            _add_shard(
+                folder / f"{name}-{len(split['shards']):05d}.tfrecord", chunk.rows, split, tokenizer
+            )
+        state["chunks"] += 1
+        state["inputs"] += (item._replace(where="") for item in chunk.inputs)
+        if time.monotonic() >= noted + NOTE_SECONDS:
+            state["audit"] = audit.counts, audit.token_counts.tolist(), audit.length_counts.tolist()
+            write_text(progress, to_json(state))
+            noted = time.monotonic()
+    if state["inputs"]:
+        write_text(folder / f"{name}-inputs.json", to_json(state["inputs"]))
     np.save(folder / f"{name}-token-counts.npy", audit.token_counts)
     return {"audit": audit.summary()} | split
+
+
+def _add_shard(path: Path, rows: Batch, split: dict[str, Any], tokenizer: Tokenizer) -> None:
+    narrow = rows.ids.astype(np.uint16 if tokenizer.vocab_size <= 2**16 else np.int32)
+    arrays = _features(rows._replace(ids=narrow))
+    _write_shard(path, arrays)
+    split["row_length"] = rows.ids.shape[1]
+    split["features"] = {
+        key: {"dtype": x.dtype.str, "shape": x.shape[2:]} for key, x in arrays.items()
+    }
+    size, slots = path.stat().st_size, rows.lengths.shape[1]
+    split["shards"].append({"file": path.name, "bytes": size, "rows": rows.rows, "slots": slots})
 
 
 def _features(rows: Batch) -> dict[str, np.ndarray]:

@@ -2,8 +2,9 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from itertools import chain, islice
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import loky
 
@@ -12,7 +13,25 @@ _IDLE_SECONDS = 20  # Workers whose parent was killed leave by themselves.
 _function: Callable[..., Any]
 
 
-def parallel_starmap(function: Callable[..., Result], jobs: Iterable[tuple]) -> Iterator[Result]:
+@dataclass(frozen=True)
+class Jobs(Generic[Result]):
+    """The results of a function over a stream of arguments, computed when iterated."""
+
+    function: Callable[..., Result]
+    arguments: Iterable[tuple]
+
+    def __iter__(self) -> Iterator[Result]:
+        return _parallel_starmap(self.function, self.arguments)
+
+
+def skip(results: Iterable[Result], count: int) -> Iterable[Result]:
+    """All but the first results, without computing those where that can be avoided."""
+    if isinstance(results, Jobs):
+        return Jobs(results.function, islice(results.arguments, count, None))
+    return islice(results, count, None)
+
+
+def _parallel_starmap(function: Callable[..., Result], jobs: Iterable[tuple]) -> Iterator[Result]:
     """`function` travels to each worker once. Unlike multiprocessing, loky neither forks a
     process that runs JAX nor needs a `__main__` guard in the caller's script."""
     jobs = iter(jobs)

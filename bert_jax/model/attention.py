@@ -53,20 +53,3 @@ def attend_plain(
     weights = jax.nn.softmax(jnp.where(mask.dense(), scores, -1e30))
     context = matmul(dropout(weights, rate, keys).astype(value.dtype), value, precision)
     return context.swapaxes(1, 2)
-
-
-def attend_cudnn(
-    query: Array,
-    key: Array,
-    value: Array,
-    mask: Mask,
-    precision: Precision,
-    rate: float,
-    keys: RowKeys | None,
-) -> Array:
-    """cuDNN's fused kernel, which never stores the scores. It has no dropout."""
-    if query.shape != key.shape:  # The few queries of a last layer gain nothing from it.
-        return attend_plain(query, key, value, mask, precision, rate, keys)
-    return jax.nn.dot_product_attention(
-        query, key, value, mask=mask.dense(), implementation="cudnn"
-    )

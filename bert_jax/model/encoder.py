@@ -25,8 +25,9 @@ class Encoder(Block):
         config, sequence_ids = self.config, batch.sequence_ids
         x = Embeddings(config, self.kernels, name="embeddings")(batch, fold(keys, 0))
         states = [self.dense("projection", x, config.hidden_size) if config.is_albert else x]
+        kind = nn.remat(Layer) if self.kernels.remat else Layer
         layers = [
-            Layer(config, self.kernels, name=f"layer_{n}") for n in range(config.distinct_layers)
+            kind(config, self.kernels, name=f"layer_{n}") for n in range(config.distinct_layers)
         ]
         for number in range(config.num_hidden_layers):
             layer = layers[number % len(layers)]

@@ -20,6 +20,7 @@ class Kernels:
 
     precision: Precision = field(default_factory=Precision)
     attend: Attend = attend_plain
+    remat: bool = False  # computes each layer again for its gradient, instead of storing it
 
 
 def gelu(x: Array) -> Array:

@@ -32,7 +32,7 @@ class Head:
     name: ClassVar[str] = "encoder"
     form: ClassVar[str] = "text"  # of the files that it reads
 
-    default_size: ClassVar[dict[str, int]] = {}  # for a run that names no model or size
+    default_size: ClassVar[dict[str, Any]] = {}  # for a run that names no model or size
 
     tokenizer: Tokenizer
     max_length: int = 128

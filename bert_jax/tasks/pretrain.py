@@ -1,9 +1,7 @@
 """Masked language modelling, with next-sentence or sentence-order prediction."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,7 +13,7 @@ from bert_jax.batch import Batch
 from bert_jax.config import Count, DataSettings, Settings, convert
 from bert_jax.console import say
 from bert_jax.data.chunks import chunked
-from bert_jax.data.corpus import Corpus, open_corpus
+from bert_jax.data.corpus import corpus_of
 from bert_jax.data.files import expand
 from bert_jax.data.google_records import example_length, is_google_records, read_google_records
 from bert_jax.data.holdout import SplitCorpus, limited
@@ -23,7 +21,7 @@ from bert_jax.data.masking import mask_tokens, stored_masks
 from bert_jax.data.pairs import NO_LABEL, RowMaker
 from bert_jax.data.shards import Chunk, Dataset, Shards
 from bert_jax.data.tfds import is_tfds
-from bert_jax.data.workers import parallel_starmap
+from bert_jax.data.workers import Jobs
 from bert_jax.errors import UserError
 from bert_jax.model.bert import Bert, Params
 from bert_jax.model.config import ModelConfig
@@ -77,12 +75,12 @@ class Pretrain(Task):
         if files := _google_records(source):
             length = min(example_length(files[0]), config.max_position_embeddings)
             return read_google_records(files, self.tokenizer, length, data.limit)
-        corpus = _open(source, data, self.columns.get("text"))
+        corpus = corpus_of(source, data, self.columns.get("text"))
         return self.rows(limited(corpus, data.limit, 0) if data.limit else corpus.documents())
 
-    def rows(self, documents: Iterable[str], seed: int = 0) -> Iterator[Chunk]:
+    def rows(self, documents: Iterable[str], seed: int = 0) -> Iterable[Chunk]:
         maker = RowMaker(self.tokenizer, self.sentence_task, self.max_length, seed)
-        return parallel_starmap(maker, enumerate(chunked(documents)))
+        return Jobs(maker, enumerate(chunked(documents)))
 
     def defaults(self, settings: Settings, config: ModelConfig, audit: dict) -> dict[str, Any]:
         """A wider model takes larger batches, more steps and a lower rate than the tiny one."""
@@ -177,7 +175,7 @@ class Pretrain(Task):
 class _Text(Source):
     def __init__(self, settings: Settings, config: ModelConfig) -> None:
         self.data, self.seed, self.config = settings.data, settings.train.seed, config
-        corpus = _open(self.data.train or "", self.data)
+        corpus = corpus_of(self.data.train or "", self.data)
         say(f"Corpus: {corpus.describe()}")
         self.corpus = SplitCorpus(corpus, self.data.limit, self.seed, hold_out=not self.data.eval)
         if corpus.empty_rows:
@@ -231,14 +229,6 @@ class _Records(Source):
 def _google_records(source: str) -> list[Path]:
     """The record files of a source, without any vocabulary or config that lies beside them."""
     return [] if is_tfds(source) else [path for path in expand(source) if is_google_records(path)]
-
-
-def _open(source: str, data: DataSettings, trained_column: str | None = None) -> Corpus:
-    opened = partial(open_corpus, source, layout=data.layout, separator=data.separator)
-    if trained_column and not data.text:
-        with suppress(UserError):  # This file may name its columns otherwise.
-            return opened(text=trained_column)
-    return opened(text=data.text)
 
 
 def _usual_length(config: ModelConfig) -> int:

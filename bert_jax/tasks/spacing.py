@@ -11,7 +11,7 @@ import numpy as np
 
 from bert_jax.batch import Batch, Outputs
 from bert_jax.config import DataSettings, Settings
-from bert_jax.data.corpus import open_corpus
+from bert_jax.data.corpus import corpus_of
 from bert_jax.data.inputs import Input
 from bert_jax.data.masking import mask_tokens
 from bert_jax.data.shards import Dataset
@@ -65,7 +65,7 @@ class Spacing(Tag):
 
     @classmethod
     def open_inputs(cls, source: str, data: DataSettings, trained: dict[str, str]) -> Any:
-        return _Lines(source, data, _TRUSTED)
+        return _Lines(source, data, _TRUSTED, trained.get("text"))
 
     def fitted(self, inputs: Sequence[Input], settings: Settings, names: list[str] | None) -> Self:
         words = sum(item.text.count(" ") + 1 for item in inputs)
@@ -164,8 +164,10 @@ class _Lines:
 
     label_names = None
 
-    def __init__(self, source: str, data: DataSettings, label: tuple[str]) -> None:
-        self._corpus = open_corpus(source, text=data.text, layout="line", separator=data.separator)
+    def __init__(
+        self, source: str, data: DataSettings, label: tuple[str], column: str | None = None
+    ) -> None:
+        self._corpus = corpus_of(source, replace(data, layout="line"), column)
         self._label, self.describe = label, self._corpus.describe
         self.columns = {"text": data.text} if data.text else {}
 

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
-import jax
 import numpy as np
 
 from bert_jax.config import unknown
 from bert_jax.model.bert import Params
+from bert_jax.training.sharding import to_host
 
 
 @dataclass
@@ -19,8 +19,7 @@ class Best:
 
     def consider(self, step: int, scores: dict[str, Any], params: Params) -> None:
         if self._merit(scores) > (self._merit(self.scores) if self.scores else -np.inf):
-            # A copy: the next step reuses the device's memory, which on a CPU is the host's.
-            self.step, self.scores, self.params = step, scores, jax.tree.map(np.array, params)
+            self.step, self.scores, self.params = step, scores, to_host(params)
 
     def _merit(self, scores: dict[str, Any]) -> float:
         name = self.metric

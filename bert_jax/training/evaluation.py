@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 from jax import Array
-from jax.sharding import Mesh
+from jax.sharding import Mesh, NamedSharding
 
 from bert_jax.batch import Batch
 from bert_jax.data.packing import unpack
@@ -15,7 +15,8 @@ from bert_jax.data.shards import Shards
 from bert_jax.model.bert import Bert, Params, run
 from bert_jax.model.noise import RowKeys
 from bert_jax.tasks.protocol import Outcome, Tally, Task
-from bert_jax.training.sharding import by_rows
+from bert_jax.training.hardware import compiler_options
+from bert_jax.training.sharding import ROWS, WHOLE, per_device, place, total
 
 _SEED = 20_181_011  # The masks of evaluation are the same in every run.
 
@@ -24,14 +25,19 @@ class Evaluator:
     def __init__(self, task: Task, bert: Bert, mesh: Mesh, rows_per_device: int) -> None:
         self._mesh, self._rows_per_device = mesh, rows_per_device
         self._task = task
-        self._forward = jax.jit(partial(_forward, bert), static_argnums=0)
+        self._forward = jax.jit(
+            partial(_forward, bert, mesh),
+            static_argnums=0,
+            out_shardings=NamedSharding(mesh, WHOLE),
+            compiler_options=compiler_options(),
+        )
 
     def __call__(self, params: Params, shards: Shards) -> dict[str, Any]:
         devices = self._mesh.size
         rows = devices * min(self._rows_per_device, -(-sum(shards.sizes) // devices))
         task, tallies, results = self._task.for_split(shards), [], []
         for number, batch in enumerate(prefetch(evaluation_batches(shards, rows))):
-            inputs = jax.device_put((batch, np.arange(rows) + number * rows), by_rows(self._mesh))
+            inputs = place((batch, np.arange(rows) + number * rows), self._mesh, ROWS)
             *sums, outputs = jax.device_get(self._forward(task, params, *inputs))
             tallies.append(sums)
             results += [(batch, outputs)] if outputs else []
@@ -51,5 +57,11 @@ def loss_means(losses: dict[str, Tally]) -> dict[str, float]:
     return {"loss": sum(parts.values())} | parts
 
 
-def _forward(bert: Bert, task: Task, params: Params, batch: Batch, rows: Array) -> Outcome:
-    return run(bert, params, task.forward, batch, RowKeys.create(_SEED, 0, rows), False)
+def _forward(bert: Bert, mesh: Mesh, task: Task, *inputs: Any) -> Outcome:
+    def forward(params: Params, batch: Batch, rows: Array) -> tuple:
+        *sums, outputs = run(
+            bert, params, task.forward, batch, RowKeys.create(_SEED, 0, rows), False
+        )
+        return *total(sums, mesh), outputs
+
+    return Outcome(*per_device(forward, mesh, (WHOLE, ROWS, ROWS), (WHOLE, WHOLE, ROWS))(*inputs))

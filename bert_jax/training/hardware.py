@@ -5,18 +5,22 @@ import importlib.util
 import os
 import platform
 from pathlib import Path
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 
 from bert_jax.config import AttentionName, PrecisionName
 from bert_jax.errors import UserError
-from bert_jax.model.attention import attend_cudnn, attend_plain
+from bert_jax.model.attention import attend_plain
 from bert_jax.model.config import ModelConfig
+from bert_jax.model.fused_attention import CUDNN, SPLASH
 from bert_jax.model.layers import Kernels
 from bert_jax.model.matmul import Precision
 
 _CPU_ACTIVATION_BYTES = 3 * 2**30  # Larger passes are no faster on a CPU.
+_SPLASH_LENGTH = 512  # Shorter rows have too few scores to repay a kernel of their own.
+_DEVICES = Path("/dev")
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
 
 
@@ -39,31 +43,59 @@ def tune_process() -> None:
             libc.mallopt(option, value)
 
 
+def require_usable_gpu() -> None:
+    """Training on the CPU beside an idle GPU is never what was meant, unless it was asked for."""
+    declined = jax.config.values["jax_platforms"] or os.environ.get("CUDA_VISIBLE_DEVICES") in (
+        "",
+        "-1",
+    )
+    if jax.default_backend() == "cpu" and not declined and any(_DEVICES.glob("nvidia[0-9]*")):
+        raise UserError(
+            'This machine has an NVIDIA GPU that JAX cannot use. Run: pip install "jax[cuda13]" '
+            "(cuda12 for drivers before 580). To train on the CPU, set JAX_PLATFORMS=cpu."
+        )
+
+
 def choose_kernels(
     config: ModelConfig,
     precision: PrecisionName = "auto",
     attention: AttentionName = "auto",
     training: bool = False,
+    row_length: int = 0,
 ) -> Kernels:
     backend = jax.default_backend()
     if precision == "float32" or (precision == "auto" and not _has_bfloat16()):
         chosen = Precision()
-    elif backend == "cpu":
-        # bfloat16 activations only add casts on a CPU. Pinning layouts would gather shards.
-        chosen = Precision(jnp.bfloat16, jnp.float32, row_major=jax.device_count() == 1)
+    elif backend == "cpu":  # There, bfloat16 activations only add casts.
+        chosen = Precision(jnp.bfloat16, jnp.float32, row_major=True)
     else:
         chosen = Precision(jnp.bfloat16, jnp.bfloat16)
 
     needs = {
-        "an NVIDIA GPU from Ampere on": backend == "gpu" and _has_bfloat16(),
         "bfloat16": chosen.operands == jnp.bfloat16,
         "no attention dropout": not (training and config.attention_probs_dropout_prob),
         "a head size of at most 128 that 8 divides": config.head_size in range(8, 129, 8),
     }
-    missing = [need for need, met in needs.items() if not met]
-    if attention == "cudnn" and missing:
-        raise UserError(f"train.attention=cudnn needs {' and '.join(missing)}. Use auto.")
-    return Kernels(chosen, attend_plain if attention == "plain" or missing else attend_cudnn)
+    hardware = {
+        CUDNN: {"an NVIDIA GPU from Ampere on": backend == "gpu" and _has_bfloat16()},
+        SPLASH: {"a TPU": backend == "tpu"},
+    }
+    for kernel, device in hardware.items():
+        missing = [need for need, met in (device | needs).items() if not met]
+        if attention == kernel.name and missing:
+            raise UserError(f"train.attention={attention} needs {' and '.join(missing)}. Use auto.")
+        worthwhile = kernel is CUDNN or row_length >= _SPLASH_LENGTH
+        if attention == kernel.name or (attention == "auto" and worthwhile and not missing):
+            return Kernels(chosen, kernel)
+    return Kernels(chosen)
+
+
+def compiler_options() -> dict[str, Any]:
+    """On a GPU, cuBLAS alone is faster than with Triton's products, and compiles in half the time.
+    Merging the attention's three products would only add a copy."""
+    if jax.default_backend() != "gpu":
+        return {}
+    return {"xla_gpu_enable_triton_gemm": False, "xla_gpu_dot_merger_threshold_mb": 0}
 
 
 def rows_that_fit(config: ModelConfig, kernels: Kernels, row_length: int, parameters: int) -> int:
@@ -71,7 +103,8 @@ def rows_that_fit(config: ModelConfig, kernels: Kernels, row_length: int, parame
     width = jnp.dtype(kernels.precision.activations).itemsize
     scores = 12 * config.num_attention_heads * row_length * (kernels.attend is attend_plain)
     layer = width * (14 * config.hidden_size + 4 * config.intermediate_size) + scores
-    per_token = config.num_hidden_layers * layer + 2 * config.vocab_size
+    kept = width * config.hidden_size if kernels.remat else layer
+    per_token = layer + (config.num_hidden_layers - 1) * kept + 2 * config.vocab_size
     memory = jax.local_devices()[0].memory_stats()
     budget = 0.9 * memory["bytes_limit"] - 24 * parameters if memory else _CPU_ACTIVATION_BYTES
     return max(1, int(budget / per_token / row_length))
@@ -88,14 +121,15 @@ def steps_ahead() -> int:
 
 
 def describe_devices(kernels: Kernels) -> str:
-    device = jax.devices()[0]
-    attention = "cuDNN" if kernels.attend is attend_cudnn else "plain"
+    device = jax.local_devices()[0]
+    attention = getattr(kernels.attend, "name", "plain")
     precision = jnp.dtype(kernels.precision.operands).name
-    return f"{jax.device_count()} x {device.device_kind}, {precision}, {attention} attention"
+    hosts = f" on {jax.process_count()} hosts" * (jax.process_count() > 1)
+    return f"{jax.device_count()} x {device.device_kind}{hosts}, {precision}, {attention} attention"
 
 
 def _has_bfloat16() -> bool:
-    device = jax.devices()[0]
+    device = jax.local_devices()[0]
     if device.platform == "cpu":
         flags = Path("/proc/cpuinfo")
         return flags.exists() and "avx512_bf16" in flags.read_text()

@@ -6,6 +6,7 @@ from collections import deque
 from dataclasses import dataclass, field
 
 import jax
+import numpy as np
 
 from bert_jax.errors import UserError
 from bert_jax.tasks.protocol import Tally
@@ -32,20 +33,21 @@ class Progress:
 
 
 class Journal:
-    def __init__(self, progress: Progress, writers: Writers, steps: int) -> None:
+    def __init__(self, progress: Progress, writers: Writers | None, steps: int) -> None:
         self.progress, self._writers, self._steps = progress, writers, steps
-        self._unread: deque[tuple[Report, int]] = deque()
+        self._unread: deque[Report] = deque()
         self._latest: dict[str, float] = {}
+        self.signal = 0  # that some host has received
         self._clock: float | None = None
 
-    def add(self, report: Report, tokens: int) -> None:
-        self._unread.append((jax.copy_to_host_async(report) if steps_ahead() else report, tokens))
+    def add(self, report: Report) -> None:
+        self._unread.append(jax.copy_to_host_async(report) if steps_ahead() else report)
         while len(self._unread) > (steps_ahead() if self._clock else 0):
-            self._read(*self._unread.popleft())
+            self._read(self._unread.popleft())
 
     def catch_up(self) -> None:
         while self._unread:
-            self._read(*self._unread.popleft())
+            self._read(self._unread.popleft())
 
     def resume_timing(self) -> None:
         """Evaluation and saving are not training time."""
@@ -58,11 +60,14 @@ class Journal:
         speed = progress.tokens_per_second
         values |= self._latest | {"tokens": progress.tokens, "tokens_per_second": speed}
         tokens_left = progress.tokens / progress.step * (self._steps - progress.step)
-        self._writers.write(progress.step, values, held_out, tokens_left / (speed or math.inf))
+        if self._writers:
+            self._writers.write(progress.step, values, held_out, tokens_left / (speed or math.inf))
         progress.losses = {}
 
-    def _read(self, report: Report, tokens: int) -> None:
-        losses, norm, rate = jax.tree.map(float, report)
+    def _read(self, report: Report) -> None:
+        losses, norm, rate, tokens, self.signal = jax.tree.map(
+            lambda x: np.asarray(x).item(), report
+        )
         progress, now = self.progress, time.perf_counter()
         progress.step += 1
         progress.tokens += tokens
@@ -86,4 +91,5 @@ class Journal:
             total, weight = progress.losses.get(name, (0, 0))
             progress.losses[name] = [total + tally.total, weight + tally.weight]
         self._latest = {"learning_rate": rate, "gradient_norm": norm}
-        self._writers.advance(progress.step, loss, progress.tokens_per_second)
+        if self._writers:
+            self._writers.advance(progress.step, loss, progress.tokens_per_second)

@@ -10,10 +10,12 @@ from bert_jax.batch import Batch
 from bert_jax.config import TrainSettings
 from bert_jax.errors import Interrupted
 from bert_jax.training.journal import Journal
-from bert_jax.training.step import State, Step
+from bert_jax.training.step import Report, State
 
 
 class Hooks(Protocol):
+    def step(self, state: State, batch: Batch, done: int, signal: int) -> tuple[State, Report]: ...
+
     def evaluate(self, state: State) -> dict[str, Any]: ...
 
     def is_stale(self) -> bool: ...
@@ -23,19 +25,18 @@ class Hooks(Protocol):
 
 def train_loop(
     state: State,
-    step: Step,
-    batches: Iterable[tuple[Batch, int]],  # each with its number of real tokens
+    batches: Iterable[Batch],
     steps: int,
     train: TrainSettings,
     journal: Journal,
     hooks: Hooks,
 ) -> State:
     with _stop_requests() as requests:
-        for number, (batch, tokens) in enumerate(batches, journal.progress.step + 1):
-            state, report = step(state, batch, train.seed, number - 1)
-            journal.add(report, tokens)
+        for number, batch in enumerate(batches, journal.progress.step + 1):
+            state, report = hooks.step(state, batch, number - 1, max(requests, default=0))
+            journal.add(report)
 
-            stopping = bool(requests) and number < steps
+            stopping = journal.signal and number < steps
             logging, evaluating, saving = (
                 number % (every or steps) == 0 or number == steps
                 for every in (train.log_every, train.eval_every, train.checkpoint_every)
@@ -51,7 +52,7 @@ def train_loop(
             if stale:
                 break
             if stopping:
-                raise Interrupted(requests[0], number)
+                raise Interrupted(journal.signal, number)
             if evaluating or saving:
                 journal.resume_timing()
     return state

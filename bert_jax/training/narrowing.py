@@ -6,11 +6,11 @@ step. They keep their values, without weight decay.
 
 import dataclasses
 
-import jax
 import numpy as np
 
 from bert_jax.batch import Batch
 from bert_jax.model.bert import Bert, Params, by_path, from_paths
+from bert_jax.training.sharding import to_host
 
 _TABLE = "encoder/embeddings/tokens"
 
@@ -39,14 +39,14 @@ class Narrowing:
         """Remembers the whole table, for `widen`."""
         if len(self._rows) == len(self._ids):
             return params
-        self._whole = np.array(by_path(params)[_TABLE])
-        return _with_table(params, self._whole[self._rows])
+        self._whole = whole = to_host(by_path(params)[_TABLE])
+        return _with_table(params, whole[self._rows])
 
     def widen(self, params: Params) -> Params:
         if self._whole is None:
             return params
         table = self._whole.copy()
-        table[self._rows] = jax.device_get(by_path(params)[_TABLE])
+        table[self._rows] = to_host(by_path(params)[_TABLE])
         return _with_table(params, table)
 
 

@@ -1,20 +1,31 @@
 """One optimizer step, for every encoder task."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
-from jax.sharding import Mesh
+from jax.sharding import Mesh, NamedSharding
 
 from bert_jax.batch import Batch
 from bert_jax.model.bert import Bert, Params, by_path, from_paths, run
 from bert_jax.model.noise import RowKeys
 from bert_jax.tasks.protocol import Tally, Task
+from bert_jax.training.hardware import compiler_options
 from bert_jax.training.optimizer import Optimizer
-from bert_jax.training.sharding import by_rows, layout_of, replicated
+from bert_jax.training.sharding import (
+    ROWS,
+    WHOLE,
+    layout_of,
+    per_device,
+    place,
+    state_spec,
+    total,
+    total_by_shards,
+)
 
 
 class State(NamedTuple):
@@ -26,10 +37,8 @@ class Report(NamedTuple):
     losses: dict[str, Tally]
     gradient_norm: Array
     learning_rate: Array
-
-
-# (state, batch, seed, number of steps done)
-Step = Callable[[State, Batch, int, int], tuple[State, Report]]
+    tokens: Array
+    signal: Array  # the highest that any host passed in, so that all stop at one step
 
 
 def gradients(
@@ -40,16 +49,20 @@ def gradients(
     keys: RowKeys,
     accumulation: int = 1,
     frozen: Params | None = None,
+    everywhere: Callable[[Any], Any] = lambda sums: sums,
 ) -> tuple[Params, dict[str, Tally]]:
-    """The gradient of the sum of each loss's mean over the whole batch."""
+    """These rows' share of the gradient of the sum of each loss's mean over the whole step.
+
+    `everywhere` sums over all devices.
+    """
 
     def losses_of(params: Params, batch: Batch, keys: RowKeys) -> dict[str, Tally]:
         return run(bert, _merged(frozen or {}, params), task.forward, batch, keys, True).losses
 
     def objective(params: Params, part: tuple, whole: dict[str, Tally] | None) -> tuple:
         losses = losses_of(params, *part)
-        weights = {name: jnp.maximum((whole or losses)[name].weight, 1e-9) for name in losses}
-        return sum(losses[name].total / weights[name] for name in losses), losses
+        weights = everywhere({name: tally.weight for name, tally in (whole or losses).items()})
+        return sum(losses[name].total / jnp.maximum(weights[name], 1e-9) for name in losses), losses
 
     differentiate = jax.grad(objective, has_aux=True)
     if accumulation == 1:
@@ -61,12 +74,8 @@ def gradients(
     def add_part(sums: tuple, part: tuple) -> tuple:
         return jax.tree.map(jnp.add, sums, differentiate(params, part, whole)), None
 
-    def interleave(x: Array) -> Array:
-        """Each part takes every n-th row, so that rows stay on their device."""
-        return x.reshape(-1, accumulation, *x.shape[1:]).swapaxes(0, 1)
-
-    zeros = jax.tree.map(jnp.zeros_like, (params, whole))
-    return jax.lax.scan(add_part, zeros, jax.tree.map(interleave, (batch, keys)))[0]
+    parts = jax.tree.map(lambda x: x.reshape(accumulation, -1, *x.shape[1:]), (batch, keys))
+    return jax.lax.scan(add_part, jax.tree.map(jnp.zeros_like, (params, whole)), parts)[0]
 
 
 def state_layout(shapes: Params, optimizer: Optimizer, mesh: Mesh) -> State:
@@ -75,20 +84,34 @@ def state_layout(shapes: Params, optimizer: Optimizer, mesh: Mesh) -> State:
     return layout_of(State(shapes, moments), mesh)
 
 
-def initial_state(params: Params, optimizer: Optimizer, layout: State) -> State:
-    shardings = _shardings(layout)
-    params = jax.device_put(params, shardings.params)
+def initial_state(params: Params, optimizer: Optimizer, mesh: Mesh) -> State:
+    """The moments are created already sharded."""
+    shardings = _shardings(state_layout(params, optimizer, mesh))
     create = jax.jit(optimizer.transform.init, out_shardings=shardings.optimizer)
+    params = place(params, mesh)
     return State(params, create(_trained(params, optimizer)))
 
 
 def make_step(
     task: Task, bert: Bert, optimizer: Optimizer, layout: State, mesh: Mesh, accumulation: int
-) -> Step:
-    def step(state: State, batch: Batch, seed: Array, done: Array) -> tuple[State, Report]:
+) -> jax.stages.Wrapped:
+    """The compiled step. `done` counts the steps before it; `signals` has an entry a device."""
+
+    def differentiate(params: Params, batch: Batch, keys: RowKeys) -> tuple:
+        trained, everywhere = _trained(params, optimizer), partial(total, mesh=mesh)
+        grads, losses = gradients(
+            task, bert, trained, batch, keys, accumulation, params, everywhere
+        )
+        return total_by_shards(grads, mesh), everywhere(losses)
+
+    def step(
+        state: State, batch: Batch, seed: Array, done: Array, signals: Array
+    ) -> tuple[State, Report]:
         keys = RowKeys.create(seed, done, jnp.arange(batch.rows))
         trained = _trained(state.params, optimizer)
-        grads, losses = gradients(task, bert, trained, batch, keys, accumulation, state.params)
+        shards = jax.tree.map(lambda leaf: state_spec(leaf, mesh), trained)
+        on_devices = per_device(differentiate, mesh, (WHOLE, ROWS, ROWS), (shards, WHOLE))
+        grads, losses = on_devices(state.params, batch, keys)
         norm = optax.tree.norm(grads)
         if optimizer.clip_norm:
             # A plain factor fuses into the update; optax's clipping writes the gradients again.
@@ -97,12 +120,17 @@ def make_step(
         rates = from_paths(optimizer.rates)
         trained = jax.tree.map(lambda x, update, rate: x + rate * update, trained, updates, rates)
         params = _merged(state.params, trained)
-        return State(params, moments), Report(losses, norm, jnp.asarray(optimizer.schedule(done)))
+        rate = jnp.asarray(optimizer.schedule(done))
+        return State(params, moments), Report(
+            losses, norm, rate, batch.lengths.sum(), signals.max()
+        )
 
+    rows = NamedSharding(mesh, ROWS)
     return jax.jit(
         step,
-        in_shardings=(_shardings(layout), by_rows(mesh), None, None),
-        out_shardings=(_shardings(layout), replicated(mesh)),
+        in_shardings=(_shardings(layout), rows, None, None, rows),
+        out_shardings=(_shardings(layout), NamedSharding(mesh, WHOLE)),
+        compiler_options=compiler_options(),
         donate_argnums=0,
     )
 

@@ -21,6 +21,7 @@ _FREE_KEYS = (
         "train.accumulation",
         "train.attention",
         "train.patience",
+        "train.remat",
         "mesh.fsdp",
     ),
     *("train.log_every", "train.eval_every", "train.checkpoint_every", "train.keep_checkpoints"),
@@ -68,7 +69,7 @@ class Workdir:
             f"{key} (was {resolved.get(key)}, now {asked.get(key)})"
             for key in sorted(asked.keys() | before.keys())
             if asked.get(key) not in (before.get(key), resolved.get(key, before.get(key)))
-            and (key not in _FREE_KEYS if trained else _shapes_records(key))
+            and (key not in _FREE_KEYS if trained else shapes_records(key))
         ]
         if not changes:
             changes = [f"the files of {key}" for key in inputs if inputs[key] != identity.get(key)]
@@ -100,6 +101,6 @@ class Workdir:
         write_json(self.identity, read_json(self.identity) | {"plan": plan})
 
 
-def _shapes_records(key: str) -> bool:
+def shapes_records(key: str) -> bool:
     """Until a checkpoint exists, only the keys that made the records are binding."""
     return key == "train.seed" or not key.startswith(("train.", "model", "mesh.", "head."))

@@ -82,3 +82,23 @@ def test_prefetching_keeps_the_order_and_passes_errors_on():
     assert [next(fetched) for _ in range(3)] == [12, 6, 4]
     with pytest.raises(ZeroDivisionError):
         next(fetched)
+
+
+def test_each_host_reads_only_its_lanes_and_together_they_have_the_step():
+    sizes, reads = [10] * 12, [[], [], [], []]
+    plan = Plan.create(numbered_shards(sizes), 6)
+    whole = numbers(training_batches(numbered_shards(sizes), plan, 0, range(20)))
+    parts = [
+        numbers(
+            training_batches(
+                numbered_shards(sizes, reads[host]),
+                plan,
+                0,
+                range(20),
+                range(2 * host, 2 * host + 2),
+            )
+        )
+        for host in range(4)
+    ]
+    assert np.hstack(parts).tolist() == [[*step, 0, 0] for step in whole]
+    assert sorted(reads[0] + reads[1] + reads[2]) == list(range(12))

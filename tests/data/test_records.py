@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 
 from bert_jax.data import chunks as chunking
+from bert_jax.data import records
+from bert_jax.data.pairs import RowMaker
 from bert_jax.data.records import open_records, write_records
 from bert_jax.data.shards import Shards
 from bert_jax.errors import UserError
@@ -67,3 +69,30 @@ def test_records_from_a_newer_release_are_refused(write, tmp_path):
 
 def test_tensorflow_sees_no_accelerator():
     assert {device.device_type for device in tensorflow().config.get_visible_devices()} == {"CPU"}
+
+
+def test_a_stopped_attempt_resumes_by_chunk_with_the_same_bytes(
+    write, documents, tokenizer, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("loky.cpu_count", lambda: 1)
+    monkeypatch.setattr(records, "NOTE_SECONDS", 0)
+    write(tmp_path / "whole")
+    task, made, make = Pretrain(tokenizer, 48), [], RowMaker.__call__
+
+    def stopping_once(maker, chunk, texts):
+        made.append(chunk)
+        if made == [0, 1, 2]:
+            raise KeyboardInterrupt
+        return make(maker, chunk, texts)
+
+    monkeypatch.setattr(RowMaker, "__call__", stopping_once)
+    with pytest.raises(KeyboardInterrupt):
+        write_records(tmp_path / "r", {"train": task.rows(documents)}, tokenizer, task.details)
+    assert not (tmp_path / "r").exists()
+    write_records(tmp_path / "r", {"train": task.rows(documents)}, tokenizer, task.details)
+    assert made[:5] == [0, 1, 2, 2, 3]
+    contents = [
+        {path.name: path.is_dir() or path.read_bytes() for path in tmp_path.glob(f"{name}/*")}
+        for name in ("r", "whole")
+    ]
+    assert contents[0] == contents[1]

@@ -31,7 +31,11 @@ def step_gradients(workdir, corpus, accumulation=1, fsdp=1, rows=12, clip_norm=0
     layout = state_layout(bundle.params, optimizer, mesh)
     step = make_step(bundle.task, Bert(config, Kernels()), optimizer, layout, mesh, accumulation)
     state, _ = step(
-        initial_state(jax.tree.map(np.copy, bundle.params), optimizer, layout), batch, 0, 7
+        initial_state(jax.tree.map(np.copy, bundle.params), optimizer, mesh),
+        batch,
+        0,
+        7,
+        np.zeros(mesh.size, int),
     )
     return by_path(jax.tree.map(np.subtract, bundle.params, jax.device_get(state.params)))
 
