@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 import socket
 import sys
 import threading
@@ -18,6 +19,7 @@ from bert_jax.errors import Interrupted, UserError
 HEARTBEAT_SECONDS = 60
 # The leader may be preparing data. Should it die, the heartbeat ends the wait.
 _LEADER_MILLISECONDS = 6 * 3600 * 1000
+_LOST_HOST = re.compile("Gloo|NCCL|UNAVAILABLE|Barrier|crashed unexpectedly")
 _turns = itertools.count()
 
 
@@ -36,17 +38,20 @@ def joined(
         yield
         return
     console.mute(not is_leader())
+    results = os.dup(1)
+    os.dup2(2, 1)  # Gloo greets on stdout, which is for results.
     try:
         yield
     except Interrupted:
         raise  # All hosts stop together.
-    except (UserError, OSError) as error:
-        _abandon(str(error))
     except BaseException as error:
-        if not any(word in str(error) for word in ("Gloo", "NCCL", "UNAVAILABLE", "Barrier")):
+        if _LOST_HOST.search(f"{error} {error.__context__}"):
+            _abandon("Another host has died or is out of reach. Run the same command to resume.")
+        if not isinstance(error, UserError | OSError):
             traceback.print_exc()
-            _abandon("This host failed, so the others will stop too.")
-        _abandon("Another host has died or is out of reach. Run the same command again to resume.")
+        _abandon(str(error) or "Stopped.")
+    finally:
+        os.dup2(results, 1)
 
 
 def cluster_options(address: str | None, count: int | None, index: int | None) -> dict | None:
@@ -70,7 +75,7 @@ def cluster_options(address: str | None, count: int | None, index: int | None) -
     if "SLURM_STEP_NODELIST" in os.environ and int(os.environ.get("SLURM_NTASKS", "1")) > 1:
         return {"cluster_detection_method": "slurm"}
     # Importing JAX sets this when it finds TPU chips on the PCI bus.
-    return {} if "TPU_ML_PLATFORM" in os.environ else None
+    return {} if os.environ.get("TPU_ML_PLATFORM") == "JAX" else None
 
 
 @contextmanager

@@ -34,8 +34,8 @@ def main(argv: cli.Arguments = None) -> None:
     job = options.coordinator_address, options.num_processes, options.process_id
     with hosts.joined(*job, options.join_timeout):
         summary = fit(settings, options.workdir or f"runs/{config_name(options.config)}")
-        if hosts.is_leader():
-            cli.show(summary)
+    if hosts.is_leader():
+        cli.show(summary)
 
 
 if __name__ == "__main__":

@@ -131,6 +131,7 @@ def test_a_missing_host_ends_the_wait_with_a_message(launch, toy_keys, tmp_path,
         ({"SLURM_NTASKS": "8"}, None),
         ({"SLURM_NTASKS": "1", "SLURM_STEP_NODELIST": "a"}, None),
         ({"SLURM_NTASKS": "8", "SLURM_STEP_NODELIST": "a"}, {"cluster_detection_method": "slurm"}),
+        ({"TPU_ML_PLATFORM": "Tensorflow"}, None),  # as importing it leaves on any machine
         ({"TPU_ML_PLATFORM": "JAX"}, {}),
     ],
 )

@@ -18,7 +18,7 @@ from bert_jax.model.fused_attention import CUDNN, SPLASH
 from bert_jax.model.layers import Kernels
 from bert_jax.model.matmul import Precision
 
-_CPU_ACTIVATION_BYTES = 3 * 2**30  # Larger passes are no faster on a CPU.
+_CPU_PASS_TOKENS = 2560  # Larger passes fall out of the cache, and are slower.
 _SPLASH_LENGTH = 512  # Shorter rows have too few scores to repay a kernel of their own.
 _DEVICES = Path("/dev")
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
@@ -100,13 +100,15 @@ def compiler_options() -> dict[str, Any]:
 
 def rows_that_fit(config: ModelConfig, kernels: Kernels, row_length: int, parameters: int) -> int:
     """A cautious estimate of the rows that one device can train on in a pass."""
+    memory = jax.local_devices()[0].memory_stats()
+    if not memory:
+        return max(1, _CPU_PASS_TOKENS // row_length)
     width = jnp.dtype(kernels.precision.activations).itemsize
     scores = 12 * config.num_attention_heads * row_length * (kernels.attend is attend_plain)
     layer = width * (14 * config.hidden_size + 4 * config.intermediate_size) + scores
     kept = width * config.hidden_size if kernels.remat else layer
     per_token = layer + (config.num_hidden_layers - 1) * kept + 2 * config.vocab_size
-    memory = jax.local_devices()[0].memory_stats()
-    budget = 0.9 * memory["bytes_limit"] - 24 * parameters if memory else _CPU_ACTIVATION_BYTES
+    budget = 0.9 * memory["bytes_limit"] - 24 * parameters
     return max(1, int(budget / per_token / row_length))
 
 

@@ -100,7 +100,7 @@ def test_no_token_form_gives_a_boundary_away(shared_data, vocabulary):
 @pytest.mark.parametrize("start", ["kobert", "google-bert/bert-base-multilingual-cased"])
 def test_it_fine_tunes_from_a_pretrained_model(fine_tune, kobert_folder, hub, start):
     keys = (
-        {"init_from": kobert_folder}
+        {"init_from": kobert_folder, "train.steps": 600}
         if start == "kobert"
         else {"init_from": hub(start), "train.steps": 30, "train.learning_rate": 1e-4}
     )
