@@ -44,12 +44,19 @@ def make_position_aware(encoder: Params, config: ModelConfig) -> None:
         projection[:width, :width] = np.eye(width)
 
     scale = (0.35 * config.head_size**0.5) ** 0.5
+    # What layers add must stay as small as in a small model. Otherwise it drowns both position
+    # and token, and a deep model collapses to predicting word frequencies.
+    narrower = min(1, 128 / config.hidden_size) ** 0.5
+    shallower = min(1, 4 / config.num_hidden_layers) ** 0.5
+    if config.is_albert:  # One layer, repeated, pushes the same way each time.
+        shallower = min(1, 2 / config.num_hidden_layers)
     heads = min(_NEIGHBOUR_HEADS, config.num_attention_heads)
     for number in range(config.distinct_layers):
         parts = encoder[f"layer_{number}"]
         kernels = {name: part["kernel"] for name, part in parts.items() if "kernel" in part}
-        kernels["value"] *= 2.5
-        kernels["attention_output"] *= 2.5
+        kernels["value"] *= 2.5 * narrower
+        kernels["attention_output"] *= 2.5 * narrower * shallower
+        kernels["output"] *= narrower * shallower
         kernels["attention_output"][:, :width] = kernels["output"][:, :width] = 0
         for head in range(heads):
             offset = _NEIGHBOURS[(number * heads + head) % len(_NEIGHBOURS)]

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import transformers
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from bert_jax.batch import Examples, Outputs
@@ -21,6 +21,7 @@ def reference(tokenizer, tmp_path_factory):
     return transformers.AutoTokenizer.from_pretrained(folder)
 
 
+@example(60, 40, 8)
 @given(st.integers(1, 150), st.none() | st.integers(1, 150), st.integers(8, 40))
 def test_truncation_equals_transformers(tokenizer, reference, documents, first, second, length):
     text, pair = documents[0][:first], second and documents[1][:second]

@@ -1,8 +1,10 @@
 import numpy as np
+import pytest
 import torch
 import transformers
 
 from bert_jax.bundle import Bundle
+from bert_jax.inference import Model
 from bert_jax.model.config import ModelConfig
 from bert_jax.model.initial import make_position_aware, random_params
 from bert_jax.tasks.pretrain import Pretrain
@@ -19,3 +21,13 @@ def test_a_position_aware_start_attends_to_neighbours_in_stock_bert(tokenizer, d
     attention = torch.cat(model(ids, output_attentions=True).attentions, 1)[0]
     offsets = (attention.argmax(-1).numpy() - np.arange(200))[:, 3:-3]
     assert (offsets == np.array([[-1], [1], [-2], [2]])).mean() > 0.95
+
+
+@pytest.mark.parametrize("albert", [{}, {"model_type": "albert", "embedding_size": 128}])
+def test_tokens_stay_distinct_through_twelve_wide_layers(tokenizer, documents, albert):
+    config, task = ModelConfig(tokenizer.vocab_size, **albert), Pretrain(tokenizer)
+    params = random_params(task.parameter_shapes(config), config, 0)
+    make_position_aware(params["encoder"], config)
+    states = Model(Bundle(config, task, params), "float32").hidden_states(documents[0])
+    first, last = (x / np.linalg.norm(x, axis=-1, keepdims=True) for x in states[[0, -1]])
+    assert (first * last).sum(-1).mean() > 0.7 > (last @ last.T).mean()

@@ -15,16 +15,20 @@ from bert_jax.training.optimizer import Optimizer
 from bert_jax.training.sharding import make_mesh
 from bert_jax.training.step import initial_state, make_step, state_layout
 
+RATE = 1024.0  # so large that rounding the weights loses nothing of the gradient
+
 
 def step_gradients(workdir, corpus, accumulation=1, fsdp=1, rows=12, clip_norm=0):
     """The gradients of the real step, with dropout on, read off one step of plain descent."""
     bundle = load_bundle(workdir)
     config = dataclasses.replace(bundle.config, attention_probs_dropout_prob=0.1)
     batch = next(iter(bundle.task.rows(corpus.read_text().split("\n")[:40]))).rows
-    batch = batch.take(np.linspace(0, batch.rows - 1, 11).astype(int)).padded(rows)
+    labelled = ((batch.example_labels["next_sentence"] >= 0) & (batch.lengths > 0)).sum(1)
+    by_labels = np.argsort(labelled, kind="stable")
+    batch = batch.take(np.r_[by_labels[:6], by_labels[-5:]]).padded(rows)
     optimizer, mesh = (
         Optimizer(
-            optax.sgd(1.0), lambda _: 1.0, clip_norm, dict.fromkeys(by_path(bundle.params), 1.0)
+            optax.sgd(RATE), lambda _: 1.0, clip_norm, dict.fromkeys(by_path(bundle.params), 1.0)
         ),
         make_mesh(fsdp),
     )
@@ -37,7 +41,9 @@ def step_gradients(workdir, corpus, accumulation=1, fsdp=1, rows=12, clip_norm=0
         7,
         np.zeros(mesh.size, int),
     )
-    return by_path(jax.tree.map(np.subtract, bundle.params, jax.device_get(state.params)))
+    return by_path(
+        jax.tree.map(lambda a, b: (a - b) / RATE, bundle.params, jax.device_get(state.params))
+    )
 
 
 @pytest.fixture(scope="module")
