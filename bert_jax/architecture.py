@@ -1,7 +1,6 @@
 """Settling the architecture from a size, `model.*`, `model_config` and `init_from`."""
 
 import dataclasses
-from pathlib import Path
 from typing import Any
 
 from bert_jax.bundle import Bundle
@@ -9,7 +8,7 @@ from bert_jax.config import Settings
 from bert_jax.errors import UserError
 from bert_jax.loading import load_bundle
 from bert_jax.model.config import ModelConfig, model_keys
-from bert_jax.storage import read_json
+from bert_jax.storage import as_path, read_json
 from bert_jax.tasks import task_type
 from bert_jax.text.tokenizer import Tokenizer
 
@@ -22,7 +21,7 @@ class Architecture:
     def __init__(self, settings: Settings, pretrained: Bundle | None) -> None:
         self._keys = dict(settings.model)
         if settings.model_config:
-            keys = model_keys(read_json(Path(settings.model_config)), settings.model_config)
+            keys = model_keys(read_json(as_path(settings.model_config)), settings.model_config)
             if pretrained:  # "gelu" is one function to Google and another to transformers.
                 keys.pop("hidden_act", None)
             self._inherit(keys, "model_config")

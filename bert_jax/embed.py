@@ -1,12 +1,11 @@
 """Write a vector for each text of a file or standard input, as a NumPy array."""
 
 import typing
-from pathlib import Path
 
 from bert_jax import cli
 from bert_jax.config import PoolingName
 from bert_jax.console import say
-from bert_jax.storage import require_absent
+from bert_jax.storage import as_path, require_absent
 
 
 def layer_choice(text: str) -> int | list[int]:
@@ -16,7 +15,9 @@ def layer_choice(text: str) -> int | list[int]:
 def main(argv: cli.Arguments = None) -> None:
     arguments = cli.parser("embed", __doc__)
     cli.add_model_and_file(arguments)
-    arguments.add_argument("--output", required=True, type=Path, metavar="X.npy", help="a new file")
+    arguments.add_argument(
+        "--output", required=True, type=as_path, metavar="X.npy", help="a new file"
+    )
     arguments.add_argument(
         "--pooling",
         choices=typing.get_args(PoolingName),

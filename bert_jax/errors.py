@@ -11,3 +11,8 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, signal_number: int, step: int) -> None:
         super().__init__(f"Stopped and saved at step {step:,}. Run the same command to resume.")
         self.signal_number = signal_number
+
+
+def reason(error: Exception) -> str:
+    """A library's complaint, short enough to quote."""
+    return str(error).partition("\n")[0][:200] or type(error).__name__

@@ -1,15 +1,15 @@
 """Write a model, or a checkpoint of a run, as a Hugging Face folder."""
 
-from pathlib import Path
-
 from bert_jax import cli
-from bert_jax.storage import require_unused
+from bert_jax.storage import as_path, require_unused
 
 
 def main(argv: cli.Arguments = None) -> None:
     arguments = cli.parser("export", __doc__)
     arguments.add_argument("model", metavar="MODEL", help=cli.MODEL_HELP)
-    arguments.add_argument("--output", required=True, type=Path, metavar="DIR", help="a new folder")
+    arguments.add_argument(
+        "--output", required=True, type=as_path, metavar="DIR", help="a new folder"
+    )
     arguments.add_argument("--step", type=int, help="of a workdir's checkpoint")
     options = arguments.parse_args(argv)
     require_unused(options.output)

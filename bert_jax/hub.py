@@ -1,4 +1,4 @@
-"""Finds a model's files: in a local folder, or on the Hugging Face hub."""
+"""Finds a model's files: in a folder, or on the Hugging Face hub."""
 
 import re
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from bert_jax.errors import UserError
+from bert_jax.storage import as_path
 
 _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 _FILE_SUFFIXES = {".bin", ".ckpt", ".json", ".model", ".safetensors", ".txt"}
@@ -16,7 +17,7 @@ _TIMEOUT_SECONDS = 10
 
 def local_folder(source: str | Path, patterns: Sequence[str]) -> Path:
     """Returns `source` if it is a folder, else downloads that hub model's matching files."""
-    path = Path(source).expanduser()
+    path = as_path(source).expanduser()
     if path.is_dir():
         return path
     if path.exists():

@@ -20,7 +20,7 @@ from bert_jax.loading import load_bundle
 from bert_jax.model.bert import count_parameters
 from bert_jax.preparation import read_split
 from bert_jax.runner import Runner
-from bert_jax.storage import require_unused, whole_folder
+from bert_jax.storage import as_path, require_unused, whole_folder
 from bert_jax.tasks.head import Head
 from bert_jax.tasks.protocol import Task
 from bert_jax.tasks.vectors import Pooled, all_states, choose_layers
@@ -132,7 +132,7 @@ class Model:
 
     def save(self, folder: str | Path) -> None:
         """Writes a Hugging Face folder, which must be new, and reads it back to check it."""
-        require_unused(folder := Path(folder).expanduser())
+        require_unused(folder := as_path(folder).expanduser())
         with whole_folder(folder) as draft:
             self._bundle.write(draft)
             copy, (_, params) = load_bundle(draft), self.task.exported(self._bundle.params)

@@ -13,7 +13,7 @@ from bert_jax.interop import huggingface, sentence_transformers, tf1
 from bert_jax.interop.names import from_torch, torch_names
 from bert_jax.model.bert import by_path, from_paths
 from bert_jax.model.config import ModelConfig, model_keys
-from bert_jax.storage import read_json, require_version
+from bert_jax.storage import in_bucket, read_json, require_version
 from bert_jax.tasks import recognize, saved_head
 from bert_jax.tasks.head import Head
 from bert_jax.text.importers import TOKENIZER_PATTERNS, load_tokenizer
@@ -76,7 +76,8 @@ def _from_folder(source: str | Path) -> Bundle:
 def public_name(source: str | Path) -> str:
     """A hub name, or the end of a path: a shared model should not reveal its maker's folders."""
     return ",".join(
-        Path(part).name if Path(part).is_absolute() else part for part in str(source).split(",")
+        Path(part).name if Path(part).is_absolute() or in_bucket(part) else part
+        for part in str(source).split(",")
     )
 
 

@@ -2,17 +2,18 @@
 
 import itertools
 import sys
-from pathlib import Path
 
 from bert_jax import cli
 from bert_jax.console import say
-from bert_jax.storage import require_absent
+from bert_jax.storage import as_path, require_absent
 
 
 def main(argv: cli.Arguments = None) -> None:
     arguments = cli.parser("predict", __doc__)
     cli.add_model_and_file(arguments)
-    arguments.add_argument("--output", type=Path, help="a new file: .csv or .tsv, else JSON Lines")
+    arguments.add_argument(
+        "--output", type=as_path, help="a new file: .csv or .tsv, else JSON Lines"
+    )
     arguments.add_argument(
         "--keep", action="append", default=[], metavar="COLUMN", help="copy a column to the output"
     )

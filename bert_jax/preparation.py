@@ -14,6 +14,7 @@ from bert_jax.data.shards import Dataset, Shards
 from bert_jax.data.tfds import is_tfds
 from bert_jax.errors import UserError
 from bert_jax.model.config import ModelConfig
+from bert_jax.storage import as_path
 from bert_jax.tasks import task_type
 from bert_jax.tasks.protocol import Source, Task
 from bert_jax.text.importers import load_tokenizer
@@ -75,7 +76,7 @@ def given_tokenizer(settings: Settings, pretrained: Bundle | None) -> Tokenizer 
 
 def open_prepared(folder: str, settings: Settings, tokenizer: Tokenizer | None) -> Dataset:
     """Records from `prepare`, provided that they are what the settings ask for."""
-    dataset = open_records(Path(folder))
+    dataset = open_records(as_path(folder))
     _require_match(folder, dataset, settings.task, tokenizer)
     data, made = settings.data, dataset.details
     made = made | {"lowercase": dataset.tokenizer.lowercase, "limit": None}
@@ -94,7 +95,7 @@ def read_split(
     """Rows to evaluate on: from files, or the split of that name in prepared records."""
     if not is_records(source):
         return Shards.in_memory(task.read(source, data, config), task.tokenizer)
-    dataset = open_records(Path(source))
+    dataset = open_records(as_path(source))
     _require_match(source, dataset, task.name, task.tokenizer)
     if name not in dataset.splits:
         raise UserError(f"The records in {source} have no {name} split. Give the files instead.")

@@ -1,15 +1,14 @@
 """Write a config's data as packed TFRecords, which `train` takes as data.train."""
 
 from itertools import islice
-from pathlib import Path
 
 from bert_jax import cli
-from bert_jax.storage import require_unused
+from bert_jax.storage import as_path, require_unused
 
 
 def main(argv: cli.Arguments = None) -> None:
     arguments = cli.parser("prepare", __doc__)
-    arguments.add_argument("--output", type=Path, metavar="DIR")
+    arguments.add_argument("--output", type=as_path, metavar="DIR")
     arguments.add_argument(
         "--show", type=int, default=0, metavar="N", help="print N examples as tokens"
     )

@@ -12,7 +12,7 @@ from ml_collections import ConfigDict
 from bert_jax.config import Settings, convert, flatten, key_types, unknown
 from bert_jax.errors import UserError
 from bert_jax.model.config import ModelConfig
-from bert_jax.storage import read_json
+from bert_jax.storage import in_bucket, read_json
 
 Config: TypeAlias = ConfigDict | Mapping[str, Any] | str | Path
 
@@ -141,9 +141,9 @@ def _locate(name: str) -> tuple[Path, str | None]:
 
 
 def _anchored(source: str) -> str:
-    """Makes local paths absolute, so that a run resumes from any folder. Hub names stay."""
+    """Makes local paths absolute, so that a run resumes from any folder. Other names stay."""
     path = Path(source).expanduser()
     if not path.exists() and "," in source:
         return ",".join(_anchored(part.strip()) for part in source.split(",") if part.strip())
     is_local = path.exists() or any(character in source for character in "*?[")
-    return str(path.resolve()) if is_local else source
+    return str(path.resolve()) if is_local and not in_bucket(source) else source

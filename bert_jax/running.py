@@ -41,6 +41,7 @@ class Run:
         self._evaluator = Evaluator(setup.task, setup.bert, setup.mesh, setup.rows_per_evaluation)
         self._checkpoints = Checkpoints(folder.checkpoints, self._train.keep_checkpoints)
         self._progress, self._best = Progress(), Best(self._train.metric or setup.task.metric)
+        self._writers: Writers | None = None
         bert, mesh = self._table.bert(setup.bert), setup.mesh
         self._step = make_step(
             setup.task, bert, setup.optimizer, self._layout, mesh, setup.accumulation
@@ -56,9 +57,9 @@ class Run:
             state = self._restore() if folder.last_step else self._start(pretrained)
             done = self._progress.step
             outlets = folder.metrics, folder.tensorboard, done, setup.steps
-            with Writers(*outlets) if is_leader() else nullcontext() as writers:
+            with Writers(*outlets) if is_leader() else nullcontext() as self._writers:
                 batches = self._checkpoints.watching(self._batches(done))
-                journal = Journal(self._progress, writers, setup.steps)
+                journal = Journal(self._progress, self._writers, setup.steps)
                 if not self.is_stale():
                     state = train_loop(state, batches, setup.steps, self._train, journal, self)
             scores = self._save_model(state)
@@ -81,6 +82,8 @@ class Run:
         )
 
     def save(self, state: State) -> None:
+        if self._writers:  # A resumed run must find every line up to its checkpoint.
+            self._writers.flush()
         progress, best = self._progress, self._best
         state = state._replace(params=place(self._table.widen(state.params), self._setup.mesh))
         progress.wall_seconds = time.time() - self._started

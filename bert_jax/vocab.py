@@ -1,18 +1,17 @@
 """Learn a vocabulary from text."""
 
 import typing
-from pathlib import Path
 
 from bert_jax import cli
 from bert_jax.config import VocabKind, VocabSettings
 from bert_jax.console import say
-from bert_jax.storage import require_unused, whole_folder
+from bert_jax.storage import as_path, require_unused, whole_folder
 
 
 def main(argv: cli.Arguments = None) -> None:
     arguments = cli.parser("vocab", __doc__)
     arguments.add_argument("sources", nargs="+", metavar="TEXT", help="files, folders or globs")
-    arguments.add_argument("--output", required=True, type=Path, metavar="DIR")
+    arguments.add_argument("--output", required=True, type=as_path, metavar="DIR")
     arguments.add_argument(
         "--size", type=int, default=VocabSettings.size, help="%(default)s pieces"
     )

@@ -1,17 +1,16 @@
 """Finds the files that a user names, and turns their bytes into text."""
 
 import codecs
-import glob
 import gzip
 import io
-import os
 import re
 import zlib
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
 
-from bert_jax.errors import UserError
+from bert_jax.errors import UserError, reason
+from bert_jax.storage import as_path, exists, matching
 
 MAX_LINE_LENGTH = 100_000_000
 ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp949", "cp1252"]
@@ -32,14 +31,19 @@ def expand(source: str) -> list[Path]:
     return list(dict.fromkeys(files))
 
 
+def whole_source(source: str | Path) -> Path:
+    """`source` as one path. A comma list may be a name on disk, and is never sought in a bucket."""
+    return Path(source) if isinstance(source, str) and "," in source else as_path(source)
+
+
 def _matches(pattern: str) -> list[Path]:
     if not pattern:
         return []
-    path = Path(pattern).expanduser()
-    if os.path.exists(path):  # noqa: PTH110 (Path.exists raises on a very long comma list)
+    path = whole_source(pattern).expanduser()
+    if exists(path):
         return list(_files_under(path))
     named = set(path.parts)
-    matches = sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
+    matches = matching(path)
     data = (match for match in matches if not any(map(_CLUTTER.fullmatch, {*match.parts} - named)))
     return list(dict.fromkeys(file for match in data for file in _files_under(match)))
 
@@ -49,7 +53,7 @@ def _files_under(path: Path) -> Iterator[Path]:
         yield path
         return
     for child in sorted(path.iterdir()):
-        if not _CLUTTER.fullmatch(child.name):
+        if child != path and not _CLUTTER.fullmatch(child.name):  # A bucket's may list itself.
             yield from _files_under(child)
 
 
@@ -80,7 +84,8 @@ def read_blocks(path: Path) -> Iterator[str]:
     """The text of a file in pieces, with every line ending as a line feed."""
     line = 1
     try:
-        with gzip.open(path) if starts_with(path, b"\x1f\x8b") else path.open("rb") as stream:
+        zipped = starts_with(path, b"\x1f\x8b")
+        with path.open("rb") as file, gzip.open(file) if zipped else file as stream:
             data = stream.read(BLOCK_BYTES)
             encoding = _encoding(data)
             decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), True)
@@ -108,7 +113,7 @@ def starts_with(path: Path, signature: bytes) -> bool:
         with path.open("rb") as stream:
             return stream.read(len(signature)) == signature
     except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror}.") from None
+        raise UserError(f"Cannot read {path}: {error.strerror or reason(error)}.") from None
 
 
 def head(lines: Iterable[str], count: int, characters: int = 1_000_000) -> list[str]:

@@ -4,11 +4,12 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from bert_jax.data.files import read_blocks
+from bert_jax.data.files import read_blocks, whole_source
 from bert_jax.data.inputs import Input
 from bert_jax.data.reading import Reading, Request
 from bert_jax.data.tables import open_table
 from bert_jax.errors import UserError
+from bert_jax.storage import exists
 
 _COLUMNS = {"text": "file", "label": "folder"}
 _UNLABELLED = "unsup"
@@ -16,8 +17,8 @@ _VOTERS = 9
 
 
 def refuse_mixed_splits(source: str) -> None:
-    folder = Path(source).expanduser()
-    if all(os.path.isdir(folder / split) for split in ("train", "test")):  # noqa: PTH112 (as in files.py)
+    folder = whole_source(source).expanduser()
+    if all(exists(path) and path.is_dir() for path in (folder / "train", folder / "test")):
         raise UserError(
             f"{folder} holds several splits. Name one: {folder / 'train'} or {folder / 'test'}."
         )
@@ -60,6 +61,6 @@ def read_documents(files: list[Path], request: Request) -> Reading:
 
 def _with_folders(files: list[Path]) -> list[tuple[Path, str]]:
     """Each file, and its folder just below the one that all share; "" if it lies loose there."""
-    parents = {path.parent: path.parent.absolute() for path in files}
-    depth = len(Path(os.path.commonpath(list(parents.values()))).parts)
-    return [(path, "".join(parents[path.parent].parts[depth : depth + 1])) for path in files]
+    parents = {path.parent: path.parent.absolute().parts for path in files}
+    depth = len(os.path.commonprefix(list(parents.values())))  # noqa: RUF071 (of whole parts)
+    return [(path, "".join(parents[path.parent][depth : depth + 1])) for path in files]

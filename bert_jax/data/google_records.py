@@ -10,6 +10,7 @@ from bert_jax.batch import Examples
 from bert_jax.data.packing import pack
 from bert_jax.data.shards import Chunk
 from bert_jax.errors import UserError
+from bert_jax.storage import on_disk
 from bert_jax.tensorflow import tensorflow
 from bert_jax.text.tokenizer import Tokenizer
 
@@ -57,13 +58,14 @@ def _parse(path: Path) -> Iterator[dict[str, np.ndarray]]:
     types = dict.fromkeys(_INTEGERS, tf.int64) | {"masked_lm_weights": tf.float32}
     spec = {name: tf.io.FixedLenSequenceFeature([], types[name], True) for name in types}
     try:
-        for records in tf.data.TFRecordDataset(str(path)).batch(_RECORDS_PER_CHUNK):
-            features = {name: x.numpy() for name, x in tf.io.parse_example(records, spec).items()}
-            if missing := [name for name, values in features.items() if not values.size]:
-                raise UserError(
-                    f"{path} lacks {', '.join(missing)}. Make it with create_pretraining_data.py."
-                )
-            yield features
+        with on_disk(path) as local:
+            for records in tf.data.TFRecordDataset(str(local)).batch(_RECORDS_PER_CHUNK):
+                features = {key: x.numpy() for key, x in tf.io.parse_example(records, spec).items()}
+                if missing := ", ".join(key for key, x in features.items() if not x.size):
+                    raise UserError(
+                        f"{path} lacks {missing}. Make it with create_pretraining_data.py."
+                    )
+                yield features
     except tf.errors.OpError:
         raise UserError(
             f"{path} is cut off, damaged or not a TFRecord file. Copy it again, or leave it out."

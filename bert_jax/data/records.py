@@ -1,6 +1,6 @@
 """Packed rows as sharded TFRecords beside a manifest. docs/pretraining.md gives the format."""
 
-import shutil
+import io
 import time
 from collections.abc import Iterable, Mapping
 from functools import partial
@@ -11,14 +11,19 @@ import numpy as np
 
 from bert_jax.batch import Batch
 from bert_jax.console import say
+from bert_jax.data.files import whole_source
 from bert_jax.data.inputs import Input
 from bert_jax.data.shards import Audit, Chunk, Dataset, Shards
 from bert_jax.data.workers import skip
 from bert_jax.errors import UserError
 from bert_jax.storage import (
+    file_sizes,
+    on_disk,
     read_json,
+    remove_folder,
     require_version,
     to_json,
+    whole_file,
     whole_folder,
     write_json,
     write_text,
@@ -33,7 +38,8 @@ _MANIFEST = "manifest.json"
 
 
 def is_records(source: str | Path) -> bool:
-    return (Path(source) / _MANIFEST).is_file() and (Path(source) / "tokenizer").is_dir()
+    folder = whole_source(source)
+    return (folder / _MANIFEST).is_file() and (folder / "tokenizer").is_dir()
 
 
 def write_records(
@@ -53,9 +59,10 @@ def write_records(
     with whole_folder(folder, resumable=True) as draft:
         marker = draft / "unfinished"
         if not (marker.exists() and marker.read_bytes() == identity.encode()):
-            shutil.rmtree(draft)
+            remove_folder(draft)
             write_text(marker, identity)
-        tokenizer.save(draft / "tokenizer")
+        with whole_folder(draft / "tokenizer") as local:
+            tokenizer.save(local)
         written = {name: _write_split(draft, name, splits[name], tokenizer) for name in splits}
         write_json(draft / _MANIFEST, header | {"splits": written})
         for path in sorted(draft.glob("unfinished*")):
@@ -97,7 +104,8 @@ def _write_split(
             noted = time.monotonic()
     if state["inputs"]:
         write_text(folder / f"{name}-inputs.json", to_json(state["inputs"]))
-    np.save(folder / f"{name}-token-counts.npy", audit.token_counts)
+    with whole_file(folder / f"{name}-token-counts.npy") as draft, draft.open("wb") as file:
+        np.save(file, audit.token_counts)
     return {"audit": audit.summary()} | split
 
 
@@ -126,7 +134,7 @@ def _write_shard(path: Path, arrays: dict[str, np.ndarray]) -> None:
     record = tf.train.Example()
     values = [record.features.feature[name].bytes_list.value for name in arrays]
     try:
-        with tf.io.TFRecordWriter(str(path)) as writer:
+        with whole_file(path) as draft, tf.io.TFRecordWriter(str(draft)) as writer:
             for row in zip(*arrays.values(), strict=True):
                 for value, array in zip(values, row, strict=True):
                     value[:] = [array.tobytes()]
@@ -137,16 +145,16 @@ def _write_shard(path: Path, arrays: dict[str, np.ndarray]) -> None:
 
 def _open_split(folder: Path, name: str, split: dict[str, Any]) -> Shards:
     shards = split["shards"]
+    sizes = file_sizes(folder)
     for shard in shards:
-        path = folder / shard["file"]
-        if not path.is_file() or path.stat().st_size != shard["bytes"]:
-            raise _damaged(path, "is missing or cut off")
+        if sizes.get(shard["file"]) != shard["bytes"]:
+            raise _damaged(folder / shard["file"], "is missing or cut off")
     return Shards(
         [shard["rows"] for shard in shards],
         split["row_length"],
         max((shard["slots"] for shard in shards), default=0),
         split["audit"],
-        np.load(folder / f"{name}-token-counts.npy"),
+        np.load(io.BytesIO((folder / f"{name}-token-counts.npy").read_bytes())),
         partial(_read_shard, folder, split),
         [Input(*item) for path in folder.glob(f"{name}-inputs.json") for item in read_json(path)],
     )
@@ -157,7 +165,8 @@ def _read_shard(folder: Path, split: dict[str, Any], number: int) -> Batch:
     shard, features = split["shards"][number], split["features"]
     path = folder / shard["file"]
     try:
-        records = tf.data.TFRecordDataset(str(path)).batch(shard["rows"]).get_single_element()
+        with on_disk(path) as local:
+            records = tf.data.TFRecordDataset(str(local)).batch(shard["rows"]).get_single_element()
         spec = dict.fromkeys(features, tf.io.FixedLenFeature([], tf.string))
         parsed = tf.io.parse_example(records, spec)
     except tf.errors.OpError:

@@ -70,7 +70,7 @@ def parquet_records(path: Path) -> Iterator[Record]:
     import pyarrow.parquet
 
     try:
-        with pyarrow.parquet.ParquetFile(path) as file:
+        with path.open("rb") as stream, pyarrow.parquet.ParquetFile(stream) as file:
             rows = (row for batch in file.iter_batches(1024) for row in batch.to_pylist())
             yield from enumerate(map(flatten, rows), 1)
     except (pyarrow.ArrowException, OSError) as error:

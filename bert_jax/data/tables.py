@@ -12,6 +12,7 @@ from bert_jax.data import columns, delimited, structured
 from bert_jax.data.delimited import Row
 from bert_jax.data.files import head, read_blocks, read_lines, starts_with
 from bert_jax.errors import UserError
+from bert_jax.storage import as_path
 
 SAMPLE_ROWS = 200
 NO_SEPARATOR = "none"
@@ -93,7 +94,7 @@ class Table:
 
 def open_table(path: Path, separator: str | None = None) -> Table | None:
     """Reads the head of a file. None means that it is plain text."""
-    path = Path(path)
+    path = as_path(path)
     if starts_with(path, b"PAR1\x15"):
         return from_records(path, "Parquet", partial(structured.parquet_records, path))
     if starts_with(path, b"PK\x03\x04"):

@@ -12,7 +12,7 @@ from bert_jax.errors import UserError
 from bert_jax.interop.names import BODY_PARTS, to_torch
 from bert_jax.model.bert import Params
 from bert_jax.model.config import ModelConfig
-from bert_jax.storage import read_json, write_json
+from bert_jax.storage import on_disk, read_json, write_json
 
 CONFIG_FILE = "config.json"
 HEAD_FILE = "head.safetensors"  # a head for which transformers has no class
@@ -62,7 +62,8 @@ def read_tensors(files: list[Path]) -> dict[str, np.ndarray]:
 
 def _read_safe(path: Path) -> dict[str, np.ndarray]:
     try:
-        return safetensors.numpy.load_file(path)
+        with on_disk(path) as local:
+            return safetensors.numpy.load_file(local)
     except safetensors.SafetensorError as error:
         raise UserError(
             f"{path} is cut off or damaged ({error}). Copy or download it again."
@@ -77,7 +78,8 @@ def _read_pickled(path: Path) -> dict[str, np.ndarray]:
     import torch
 
     try:
-        tensors = torch.load(path, map_location="cpu", weights_only=True)
+        with on_disk(path) as local:
+            tensors = torch.load(local, map_location="cpu", weights_only=True)
         return {name: tensor.detach().float().numpy() for name, tensor in tensors.items()}
     except Exception:  # Unpickling fails in many ways.
         raise UserError(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bert_jax.errors import UserError
-from bert_jax.storage import read_json
+from bert_jax.storage import on_disk, read_json
 from bert_jax.tensorflow import tensorflow
 
 CONFIG_FILE = "bert_config.json"
@@ -42,9 +42,10 @@ def read_tensors(folder: Path) -> dict[str, np.ndarray]:
         folder.glob("*.index"), key=lambda path: [*map(int, re.findall(r"\d+", path.name))]
     )
     try:
-        reader = tf.train.load_checkpoint(str(latest.with_suffix("")))
-        names = [n for n in reader.get_variable_to_shape_map() if not _TRAINING_STATE.fullmatch(n)]
-        arrays = {name: reader.get_tensor(name) for name in names}
+        with on_disk(latest, *folder.glob(f"{latest.stem}.data-*")) as index:
+            reader = tf.train.load_checkpoint(str(index.with_suffix("")))
+            names = reader.get_variable_to_shape_map()
+            arrays = {n: reader.get_tensor(n) for n in names if not _TRAINING_STATE.fullmatch(n)}
     except (tf.errors.OpError, IndexError, RuntimeError, ValueError):
         raise UserError(
             f"The checkpoint {latest.with_suffix('')} is cut off or damaged. Copy it again."

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Self
 
 import jax.numpy as jnp
@@ -18,6 +17,7 @@ from bert_jax.data.files import read_lines
 from bert_jax.data.shards import Dataset
 from bert_jax.errors import UserError
 from bert_jax.model.config import ModelConfig
+from bert_jax.storage import as_path
 from bert_jax.tasks.head import Head
 from bert_jax.tasks.labelled import Labelled
 from bert_jax.tasks.protocol import Tally
@@ -114,7 +114,7 @@ def given_names(source: str | None) -> list[str] | None:
     """`data.label_names`: a file with a name a line, or a comma list."""
     if not source:
         return None
-    names = read_lines(Path(source)) if "," not in source else source.split(",")
+    names = read_lines(as_path(source)) if "," not in source else source.split(",")
     return [name.strip() for name in names if name.strip()]
 
 

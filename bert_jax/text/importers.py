@@ -13,6 +13,7 @@ from tokenizers import models, normalizers
 from bert_jax.console import say
 from bert_jax.errors import UserError
 from bert_jax.hub import local_folder
+from bert_jax.storage import as_path, on_disk
 from bert_jax.text import backends
 from bert_jax.text.tokenizer import (
     CONFIG_FILE,
@@ -40,7 +41,7 @@ def load_tokenizer(source: str | Path, lowercase: bool | None = None) -> Tokeniz
 
     `lowercase` settles the case where the files do not; without it, the entries do.
     """
-    path = Path(source).expanduser()
+    path = as_path(source).expanduser()
     if not path.is_file():
         path = local_folder(source, TOKENIZER_PATTERNS)
     try:
@@ -100,7 +101,8 @@ def _from_file(file: Path, lowercase: bool | None) -> Tokenizer:
 
 def _from_json(file: Path, config: dict[str, Any]) -> Tokenizer:
     try:
-        backend = tokenizers.Tokenizer.from_file(str(file))
+        with on_disk(file) as local:
+            backend = tokenizers.Tokenizer.from_file(str(local))
     except Exception as error:  # `tokenizers` raises nothing narrower.
         raise UserError(f"{file.name} is damaged, or not a tokenizer ({error}).") from error
     is_wordpiece = isinstance(backend.model, models.WordPiece)

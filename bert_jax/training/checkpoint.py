@@ -9,32 +9,36 @@ import jax
 import numpy as np
 import orbax.checkpoint as ocp
 
-from bert_jax.errors import UserError
+from bert_jax.errors import UserError, reason
 from bert_jax.model.bert import Params
+from bert_jax.storage import in_bucket
 from bert_jax.training.step import State
 
 Item = TypeVar("Item")
 
 
 def saved_steps(folder: Path) -> list[int]:
-    """Orbax gives a checkpoint its plain number only once it is whole."""
-    return sorted(int(path.name) for path in folder.glob("*") if path.name.isdigit())
+    """Orbax gives a checkpoint its plain number only once it is whole, except in a bucket."""
+    paths = [path for path in folder.glob("*") if path.name.isdigit()]
+    if in_bucket(folder):
+        paths = [path for path in paths if ocp.utils.is_checkpoint_finalized(str(path))]
+    return sorted(int(path.name) for path in paths)
 
 
 def read_params(folder: Path, step: int, item: str = "params") -> Params:
     """A checkpoint's parameters on the host, without disturbing a run that is still going."""
     path = folder.resolve() / str(step) / item
     with _reading(path.parent), ocp.PyTreeCheckpointer() as reader:
-        shapes: Any = reader.metadata(path).item_metadata
+        shapes: Any = reader.metadata(str(path)).item_metadata
         on_host = jax.tree.map(lambda _: ocp.RestoreArgs(restore_type=np.ndarray), shapes.tree)
-        return reader.restore(path, restore_args=on_host)
+        return reader.restore(str(path), restore_args=on_host)
 
 
 class Checkpoints:
     def __init__(self, folder: Path, keep: int) -> None:
         self._folder, self._saving = folder, False
         options = ocp.CheckpointManagerOptions(max_to_keep=keep, cleanup_tmp_directories=True)
-        self._manager = ocp.CheckpointManager(folder.resolve(), options=options)
+        self._manager = ocp.CheckpointManager(str(folder.resolve()), options=options)
 
     def save(self, step: int, state: State, progress: dict[str, Any], best: Params | None) -> None:
         """`best` holds the parameters of an earlier step that scored better."""
@@ -76,7 +80,7 @@ class Checkpoints:
             yield
         except Exception as error:  # Orbax and TensorStore raise many kinds.
             raise UserError(
-                f"Saving a checkpoint in {self._folder} failed ({_reason(error)}). Earlier ones "
+                f"Saving a checkpoint in {self._folder} failed ({reason(error)}). Earlier ones "
                 "are intact: check the disk, then run the same command again."
             ) from error
 
@@ -87,10 +91,6 @@ def _reading(path: Path) -> Iterator[None]:
         yield
     except Exception as error:
         raise UserError(
-            f"The checkpoint {path} cannot be read ({_reason(error)}). "
+            f"The checkpoint {path} cannot be read ({reason(error)}). "
             "Move it away to use the one before."
         ) from error
-
-
-def _reason(error: Exception) -> str:
-    return str(error).partition("\n")[0][:200] or type(error).__name__

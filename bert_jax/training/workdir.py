@@ -6,11 +6,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import filelock
-
 from bert_jax.config import Settings, flatten
 from bert_jax.errors import UserError
-from bert_jax.storage import read_json, require_version, write_json
+from bert_jax.interop.huggingface import CONFIG_FILE
+from bert_jax.storage import as_path, locked, read_json, require_version, write_json
 from bert_jax.training.checkpoint import saved_steps
 
 FORMAT_VERSION = 1
@@ -30,7 +29,7 @@ _FREE_KEYS = (
 
 class Workdir:
     def __init__(self, path: str | Path) -> None:
-        self.path = Path(path).expanduser()
+        self.path = as_path(path).expanduser()
         self.identity = self.path / "run.json"  # what was asked for, of which files
         self.config = self.path / "config.json"
         self.records = self.path / "records"
@@ -48,7 +47,7 @@ class Workdir:
     @property
     def is_finished(self) -> bool:
         """Whether `model/` is as new as the last checkpoint."""
-        written = self.summary.exists() and self.model.exists()
+        written = self.summary.exists() and (self.model / CONFIG_FILE).exists()
         return written and read_json(self.summary)["steps"] >= self.last_step
 
     def check(self, settings: Settings, inputs: dict[str, str]) -> None:
@@ -81,12 +80,7 @@ class Workdir:
 
     @contextmanager
     def claim(self, settings: Settings, inputs: dict[str, str]) -> Iterator[None]:
-        self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = filelock.FileLock(self.path / ".lock").acquire(blocking=False)
-        except filelock.Timeout:
-            raise UserError(f"Another run is using {self.path}. Stop it, or wait.") from None
-        with lock:
+        with locked(self.path):
             self.check(settings, inputs)
             if not self.last_step and not self.model.exists():
                 identity = {"format_version": FORMAT_VERSION, "settings": settings.flat()}

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import time
 from contextlib import ExitStack, suppress
 from datetime import timedelta
 from pathlib import Path
@@ -11,7 +12,9 @@ from rich import progress
 from rich.console import Console
 
 from bert_jax.console import say
-from bert_jax.storage import to_json, write_text
+from bert_jax.storage import Mirror, to_json, write_text
+
+SEND_SECONDS = 30
 
 
 class Writers(ExitStack):
@@ -21,7 +24,10 @@ class Writers(ExitStack):
 
         super().__init__()
         self._steps = steps
-        write_text(metrics, "".join(to_json(line) + "\n" for line in read_metrics(metrics, done)))
+        kept = "".join(to_json(line) + "\n" for line in read_metrics(metrics, done))
+        self._mirror, self._sent = self.enter_context(Mirror(metrics.parent)), time.monotonic()
+        metrics, tensorboard = (self._mirror.local / path.name for path in (metrics, tensorboard))
+        write_text(metrics, kept)
         self._file = self.enter_context(metrics.open("a", encoding="utf-8"))
         self._board = self.enter_context(SummaryWriter(str(tensorboard), purge_step=done + 1))
         self._bar = progress.Progress(
@@ -53,11 +59,18 @@ class Writers(ExitStack):
             for name, value in metrics.items():
                 if not isinstance(value, dict):
                     self._board.add_scalar(f"{group}/{name}", value, step)
+        if time.monotonic() >= self._sent + SEND_SECONDS:
+            self.flush()
         if self._bar.disable:
             status = _status(values["loss"], values["tokens_per_second"])
             say(f"step {step:,}/{self._steps:,}  {status}  {timedelta(0, int(seconds_left))} left")
         if held_out:
             say(f"held out, step {step:,}: {describe_metrics(held_out)}")
+
+    def flush(self) -> None:
+        self._board.flush()
+        self._mirror.send()
+        self._sent = time.monotonic()
 
 
 def _status(loss: float, tokens_per_second: float) -> str:

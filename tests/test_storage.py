@@ -1,0 +1,176 @@
+"""`gs://` paths, against a stand-in on loopback."""
+
+import gzip
+import subprocess
+import sys
+import threading
+
+import fsspec
+import pyarrow.parquet
+import pytest
+
+import bert_jax
+from bert_jax.data import records
+from bert_jax.data.files import expand, read_lines
+from bert_jax.data.google_records import example_length
+from bert_jax.data.structured import parquet_records
+from bert_jax.presets import load_settings
+from bert_jax.storage import as_path, file_sizes
+from bert_jax.text.importers import load_tokenizer
+from bert_jax.training.checkpoint import saved_steps
+from bert_jax.training.writers import read_metrics
+from tests.fake_gcs import Server
+from tests.test_hosts import launch, losses  # noqa: F401
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    """Every client goes to the stand-in, and none looks for credentials or a metadata server."""
+    with Server() as server, pytest.MonkeyPatch.context() as patch:
+        environment = {
+            "STORAGE_EMULATOR_HOST": f"http://{server.address}",
+            "TENSORSTORE_GCS_HTTP_URL": f"http://{server.address}",
+            "TENSORSTORE_GCS_BACKEND": "gcs",
+            "GOOGLE_AUTH_TOKEN_FOR_TESTING": "none",
+            "GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT": "false",  # It speaks gRPC.
+            "FSSPEC_GS_TOKEN": "anon",
+            "CLOUDSDK_CONFIG": str(tmp_path_factory.mktemp("gcloud")),
+            "NO_GCE_CHECK": "true",
+            "no_proxy": "127.0.0.1",
+        } | {f"GCE_METADATA_{name}": server.address for name in ("HOST", "ROOT", "IP")}
+        for name, value in environment.items():
+            patch.setenv(name, value)
+        patch.delenv("GOOGLE_APPLICATION_CREDENTIALS", raising=False)
+        # These two read the environment when imported, which may have happened already.
+        patch.setattr("google.auth.compute_engine._metadata._NO_GCE_CHECK", True)
+        patch.setitem(fsspec.config.conf, "gs", {"token": "anon"})
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def bucket(server):
+    server.objects.clear()
+    server.refused = None
+    return as_path("gs://bucket")
+
+
+def test_sources_may_be_files_folders_globs_and_lists(bucket, server, corpus_file):
+    server.objects["data/"] = 1, b""  # as the web console makes a folder
+    (bucket / "data/a.txt").write_text("one\n")
+    (bucket / "data/.hidden").write_text("clutter\n")
+    (bucket / "data/more/b.gz").write_bytes(gzip.compress(b"two\n"))
+
+    def lines(source):
+        source = load_settings("pretrain", {"data.train": source}).data.train
+        return [next(read_lines(path)) for path in expand(source)]
+
+    assert lines("gs://bucket/data/") == lines("gs://bucket/data/*") == ["one", "two"]
+    assert lines("gs://bucket/**/*.gz,gs://bucket/data/?.txt") == ["two", "one"]
+    assert len(lines(f"gs://bucket/data/a.txt,{corpus_file}")) == 2
+    with pytest.raises(bert_jax.UserError, match="No data files at 'gs://bucket/none'"):
+        lines("gs://bucket/none")
+
+
+def test_folders_are_classes_and_predictions_go_to_a_file(bucket, command, toy_run, documents):
+    for number, text in enumerate(documents[:12]):
+        (bucket / f"reviews/{'ab'[number % 2]}/{number}.txt").write_text(text[:60])
+    keys = {"init_from": toy_run, "data.train": bucket / "reviews", "train.steps": 1}
+    command("train", "--config=classify", "--workdir=gs://bucket/run", keys=keys)
+    command("predict", bucket / "run", bucket / "reviews", "--output=gs://bucket/out.jsonl")
+    assert (bucket / "out.jsonl").read_text().count('"label"') == 12
+
+
+def test_parquet_is_read_in_place(bucket):
+    with (bucket / "table").open("wb") as file:
+        pyarrow.parquet.write_table(pyarrow.table({"text": ["one"]}), file)
+    assert list(parquet_records(bucket / "table")) == [(1, {"text": "one"})]
+
+
+@pytest.mark.parametrize(("name", "advice"), [("absent", "no such bucket"), ("private", "gcloud")])
+def test_a_bucket_out_of_reach_is_a_short_message(server, name, advice):
+    with pytest.raises(bert_jax.UserError, match=f"Cannot open gs://{name}.*{advice}"):
+        bert_jax.load(f"gs://{name}/run")
+
+
+def test_a_run_resumes_from_its_last_whole_checkpoint(bucket, toy_keys, toy_run, corpus_file):
+    (bucket / "corpus.txt").write_bytes(corpus_file.read_bytes())
+    keys = toy_keys | {"data.train": "gs://bucket/corpus.txt", "train.checkpoint_every": 10}
+    settings, run = load_settings("pretrain", keys | {"train.keep_checkpoints": 2}), bucket / "run"
+    bert_jax.fit(settings, "gs://bucket/run")
+    for name in ("checkpoints/20/commit_success.txt", "summary.json", "model/config.json"):
+        (run / name).unlink()
+    assert saved_steps(run / "checkpoints") == [10]
+    assert bert_jax.load("gs://bucket/run").embed("a text").any()
+
+    bert_jax.fit(load_settings("pretrain", keys | {"train.keep_checkpoints": 1}), str(run))
+    assert saved_steps(run / "checkpoints") == [20]
+    assert [line["step"] for line in read_metrics(run / "metrics.jsonl")] == [5, 10, 15, 20]
+    assert losses(run) == losses(toy_run)
+    assert any(file_sizes(run / "tensorboard").values())
+    assert bert_jax.load(str(run)).embed("a") == pytest.approx(bert_jax.load(toy_run).embed("a"))
+
+
+def test_records_resume_and_count_only_once_whole(bucket, server, command, toy_keys, monkeypatch):
+    monkeypatch.setattr(records, "NOTE_SECONDS", 0)
+    command("vocab", toy_keys["data.train"], "--size=600", "--output=gs://bucket/vocab")
+    keys = toy_keys | {"tokenizer": "gs://bucket/vocab"}
+    arguments = "prepare", "--config=pretrain", "--output=gs://bucket/records"
+    server.refused = "token-counts"
+    with pytest.raises(SystemExit, match="Cannot write gs://"):
+        command(*arguments, keys=keys)
+    assert not records.is_records("gs://bucket/records")
+
+    server.refused = None
+    assert "Resuming the" in command(*arguments, keys=keys).err
+    dataset = records.open_records(bucket / "records")
+    assert dataset.splits["train"].read(0).rows
+    assert dataset.tokenizer.fingerprint == load_tokenizer("gs://bucket/vocab").fingerprint
+    assert not any("partial" in name for name in server.objects)
+    command(
+        "train", "--config=pretrain", "--dry-run", keys=keys | {"data.train": bucket / "records"}
+    )
+
+
+def test_a_half_sent_model_is_not_taken_for_one(bucket, server, command, toy_run):
+    command("export", toy_run, "--output=gs://bucket/whole")
+    assert file_sizes(bucket / "whole").keys() == file_sizes(toy_run / "model").keys()
+    server.refused = "safetensors"
+    with pytest.raises(SystemExit, match="Cannot write gs://bucket/half/model"):
+        command("export", "gs://bucket/whole", "--output=gs://bucket/half")
+    with pytest.raises(bert_jax.UserError, match="holds no model"):
+        bert_jax.load("gs://bucket/half")
+
+
+def test_googles_checkpoints_and_records_are_read(bucket, shared_data):
+    folders = [shared_data / name for name in ("tf1_tiny_bert", "bert_tfrecord")]
+    for path in (path for folder in folders for path in folder.iterdir()):
+        (bucket / path.parent.name / path.name).write_bytes(path.read_bytes())
+    models = [bert_jax.load(home / "tf1_tiny_bert") for home in (bucket, shared_data)]
+    assert models[0].embed("a text") == pytest.approx(models[1].embed("a text"))
+    name = "bert_tfrecord/tf_examples.tfrecord"
+    assert example_length(bucket / name) == example_length(shared_data / name)
+
+
+def test_two_processes_resume_a_run(bucket, launch, toy_keys, toy_run):  # noqa: F811
+    keys = toy_keys | {"train.checkpoint_every": 10, "train.keep_checkpoints": 2}
+    run = bucket / "run"
+    bert_jax.fit(load_settings("pretrain", keys), run)
+    for name in ("checkpoints/20/commit_success.txt", "summary.json"):
+        (run / name).unlink()
+    processes = launch("pretrain", keys | {"mesh.fsdp": 2}, str(run), 2)
+    messages = [process.communicate(timeout=300)[1] for process in processes]
+    assert [process.returncode for process in processes] == [0, 0], messages
+    assert "Resuming from step 10." in messages[0]
+    assert saved_steps(run / "checkpoints") == [10, 20]
+    assert losses(run) == pytest.approx(losses(toy_run), abs=1e-4)
+
+
+def test_local_paths_load_no_cloud_client(toy_run):
+    script = (
+        "import sys, bert_jax.train, bert_jax.export\n"
+        "bert_jax.load(sys.argv[1], step=20)\n"
+        "assert not {'upath', 'gcsfs', 'google.auth', 'tensorflow'} & sys.modules.keys()"
+    )
+    subprocess.run([sys.executable, "-c", script, toy_run], check=True)
