@@ -52,7 +52,7 @@ def main() -> None:
     ours, theirs = map(sum, zip(*errors, strict=True))
     print(f"\nOn the first four sets: {1 - ours / theirs:.1%} fewer errors\n")
 
-    texts = bare([text for part in sets.values() for text in part]) * 10
+    texts = bare([text for part in sets.values() for text in part]) * 6
     characters = sum(map(len, texts))
     table = Table(f"{characters:,} characters, a second", "bert-jax", "Kiwi")
     ours, theirs = (characters / seconds(space, texts) for space in sides)

@@ -1,7 +1,7 @@
 """Running a model over examples of any number and length, packed, in a few compiled shapes."""
 
-from collections import deque
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import numpy as np
@@ -42,16 +42,14 @@ class Runner:
     def __call__(self, infer: Infer, examples: Examples) -> Outputs:
         if not len(examples.lengths):
             return self._empty(infer, examples)
-        return unpack(self._results(infer, numbered(examples)))
 
-    def _results(self, infer: Infer, examples: Examples) -> Iterator[tuple[Batch, Outputs]]:
-        running: deque = deque()
-        for batch in self._batches(examples):
+        def compute(batch: Batch) -> tuple[Batch, Outputs]:
             outputs = self._run(self.params, infer, place(batch, self.mesh, ROWS))
-            running.append((batch, jax.copy_to_host_async(outputs)))
-            if len(running) > hardware.steps_ahead():
-                yield jax.device_get(running.popleft())
-        yield from map(jax.device_get, running)
+            return batch, jax.device_get(outputs)
+
+        # With two passes under way, the device has work while one waits for its slowest part.
+        with ThreadPoolExecutor(2) as threads:
+            return unpack(threads.map(compute, self._batches(numbered(examples))))
 
     def _batches(self, examples: Examples) -> Iterator[Batch]:
         long = examples.lengths > _SHORT
