@@ -38,8 +38,9 @@ def _is_plainly_a_path(source: str) -> bool:
 
 def _download(name: str, patterns: Sequence[str]) -> Path:
     import huggingface_hub
+    from huggingface_hub.utils import tqdm
 
-    class LateBar(huggingface_hub.utils.tqdm):
+    class LateBar(tqdm):
         """Files that are already here need no progress bar."""
 
         def __init__(self, *arguments: Any, **options: Any) -> None:
