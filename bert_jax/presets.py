@@ -10,9 +10,10 @@ from typing import Any, TypeAlias
 from ml_collections import ConfigDict
 
 from bert_jax.config import Settings, convert, flatten, key_types, unknown
+from bert_jax.data.tfds import is_tfds
 from bert_jax.errors import UserError
 from bert_jax.model.config import ModelConfig
-from bert_jax.storage import in_bucket, read_json
+from bert_jax.storage import exists, in_bucket, read_json
 
 Config: TypeAlias = ConfigDict | Mapping[str, Any] | str | Path
 
@@ -48,7 +49,6 @@ _PATH_KEYS = (
     "data.eval",
     "data.test",
     "data.noisy",
-    "data.label_names",
 )
 
 
@@ -143,7 +143,7 @@ def _locate(name: str) -> tuple[Path, str | None]:
 def _anchored(source: str) -> str:
     """Makes local paths absolute, so that a run resumes from any folder. Other names stay."""
     path = Path(source).expanduser()
-    if not path.exists() and "," in source:
+    if not exists(path) and "," in source:
         return ",".join(_anchored(part.strip()) for part in source.split(",") if part.strip())
-    is_local = path.exists() or any(character in source for character in "*?[")
-    return str(path.resolve()) if is_local and not in_bucket(source) else source
+    is_glob = any(mark in source for mark in "*?[") and not (in_bucket(source) or is_tfds(source))
+    return str(path.resolve()) if exists(path) or is_glob else source

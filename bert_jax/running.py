@@ -119,8 +119,10 @@ class Run:
             self._table.batch, training_batches(shards, setup.plan, self._train.seed, steps, own)
         )
         placed = (place_own_rows(batch, setup.mesh) for batch in batches)
-        # On a CPU another thread would only take a core from the step.
-        return prefetch(placed) if hardware.steps_ahead() else placed
+        if hardware.steps_ahead():
+            return prefetch(placed)
+        # On a CPU a thread would only take a core from the step, which can read NumPy's memory.
+        return placed if jax.process_count() > 1 else batches
 
     @contextmanager
     def _explaining_memory(self) -> Iterator[None]:

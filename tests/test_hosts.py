@@ -53,6 +53,7 @@ def jobs(toy_keys, toy_run, documents, tmp_path_factory):
         + "".join(f"{text[:60].replace(chr(34), '')}\t{len(text) % 3}\n" for text in documents)
     )
     classify = {"init_from": toy_run, "data.train": table, "train.learning_rate": 0.003}
+    classify |= {"train.eval_every": 5, "train.checkpoint_every": 7}  # so that a best is saved
     classify |= {key: toy_keys[key] for key in toy_keys if key.startswith("train.")}
     return {"pretrain": toy_keys | {"train.batch_size": 17}, "classify": classify}
 

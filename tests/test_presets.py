@@ -18,6 +18,7 @@ from bert_jax.presets import config_name, load_settings
         ("data.lowercase", "false", False),
         ("data.sentence_task", "none", "none"),
         ("model.hidden_dropout_prob", "0", 0.0),
+        ("data.train", "tfds:imdb_reviews/train[:10%]", "tfds:imdb_reviews/train[:10%]"),
         ("tokenizer", "google-bert/bert-base-cased", "google-bert/bert-base-cased"),
     ],
 )

@@ -108,6 +108,8 @@ class Labelled(Task):
         }.items():
             if count:
                 say(f"Left out of {source}: {count:,} {reason}.")
+        if empty := [item.where for item in kept if not item.text.strip()]:
+            say(f"{len(empty):,} inputs have a label but no text, the first in {empty[0]}.")
         if not kept:
             raise UserError(f"{source} holds no labelled example. Check the file, and data.label.")
         return kept

@@ -3,11 +3,13 @@ import socket
 import numpy as np
 import pytest
 
+import bert_jax
 from bert_jax.config import DataSettings
 from bert_jax.data.corpus import open_corpus
 from bert_jax.data.readers import open_inputs
 from bert_jax.data.tfds import offline_tfds
 from bert_jax.errors import UserError
+from bert_jax.presets import load_settings
 from bert_jax.tensorflow import has_tensorflow
 
 pytestmark = pytest.mark.skipif(not has_tensorflow(), reason="TensorFlow is absent")
@@ -107,3 +109,12 @@ def test_sequences_are_tags_or_answers():
 def test_an_unknown_name_or_split_is_a_short_error(source, message):
     with pytest.raises(UserError, match=message):
         open_corpus(source)
+
+
+def test_a_data_set_pretrains_and_fine_tunes_with_its_label_names(toy_keys, tmp_path):
+    source = {"data.train": "tfds:toy_reviews/small/train", "data.text": "text"}
+    summary = bert_jax.fit(load_settings("pretrain", toy_keys | source), tmp_path / "a")
+    assert sum(split["documents"] for split in summary["data"].values()) == len(TEXTS)
+    keys = source | {"init_from": tmp_path / "a", "data.label": "mood", "train.steps": 2}
+    bert_jax.fit(load_settings("classify", keys), tmp_path / "b")
+    assert list(bert_jax.load(tmp_path / "b").predict("Ann")["probabilities"]) == ["sad", "glad"]
