@@ -36,8 +36,8 @@ def load_bundle(source: str | Path, step: int | None = None) -> Bundle:
 
 def _from_checkpoint(workdir: Workdir, step: int) -> Bundle:
     if step not in (steps := saved_steps(workdir.checkpoints)):
-        have = f"only of steps {', '.join(map(str, steps))}" if steps else "yet: let it train on"
-        raise UserError(f"{workdir.path} has no such checkpoint, {have}.")
+        have = f"checkpoints only of steps {', '.join(map(str, steps))}"
+        raise UserError(f"{workdir.path} has {have if steps else 'no checkpoint yet'}.")
     values = read_json(workdir.blueprint / huggingface.CONFIG_FILE)
     config, task = _config(values, workdir.blueprint), _saved_head(workdir.blueprint, values)
     history = values[DETAILS_KEY].get("history", {}) | {"steps": step}
