@@ -215,8 +215,9 @@ def test_export_takes_a_chosen_checkpoint_and_never_overwrites(command, toy_keys
     with pytest.raises(SystemExit, match="already exists"):
         command(*arguments, 20)
 
-    early, late = (bert_jax.load(tmp_path / name).embed("a text") for name in ("out", "run"))
-    assert not np.array_equal(early, late)
+    early, late = (bert_jax.load(tmp_path / "run", step=step).embed("a text") for step in (10, 20))
+    exported = bert_jax.load(tmp_path / "out").embed("a text")
+    assert np.array_equal(exported, early) and not np.array_equal(exported, late)
     logged = json.loads((tmp_path / "run/metrics.jsonl").read_text().splitlines()[1])
     card = (tmp_path / "out/README.md").read_text()
     assert str(logged["eval"]["loss"]) in card and str(toy_keys["data.train"].parent) not in card

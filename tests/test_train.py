@@ -40,7 +40,9 @@ def losses(workdir):
 
 
 def test_a_run_learns_reports_and_leaves_its_files(train, toy_run, tmp_path):
-    out, err = train({"train.steps": 1500, "train.learning_rate": 0.005})
+    out, err = train(
+        {"train.steps": 1500, "model.hidden_size": 128, "model.intermediate_size": 256}
+    )
     summary = json.loads(out)
     assert summary == json.loads((tmp_path / "run/summary.json").read_text())
     barely_trained = json.loads((toy_run / "summary.json").read_text())["eval"]

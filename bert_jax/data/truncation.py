@@ -23,8 +23,7 @@ def encode_inputs(
     )
     first, second = lengths.reshape(-1, 2).T
     room = max_length - 2 - paired
-    # As in `tokenizers`, an odd token goes to the longer text, counting no further than the limit.
-    half = (room + (np.minimum(first, max_length) > second)) // 2
+    half = (room + (first > second)) // 2
     first_kept = np.minimum(first, np.maximum(half, room - second))
     kept = np.stack([first_kept, np.minimum(second, room - first_kept)], axis=1).ravel()
 

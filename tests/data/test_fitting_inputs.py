@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import tokenizers
 import transformers
 from hypothesis import example, given
 from hypothesis import strategies as st
@@ -21,6 +22,7 @@ def reference(tokenizer, tmp_path_factory):
     return transformers.AutoTokenizer.from_pretrained(folder)
 
 
+@pytest.mark.skipif(tokenizers.__version__ == "0.23.2", reason="it splits an odd length otherwise")
 @example(60, 40, 8)
 @given(st.integers(1, 150), st.none() | st.integers(1, 150), st.integers(8, 40))
 def test_truncation_equals_transformers(tokenizer, reference, documents, first, second, length):

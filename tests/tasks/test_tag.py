@@ -15,6 +15,7 @@ from bert_jax.tasks.tag import UNTAGGED, Tag
 from bert_jax.tensorflow import has_tensorflow
 
 TAGS = {"Guido": "B-PER", "Rossum": "I-PER", "Python": "B-LANG"}
+UNTIL_SURE = {"train.steps": 1000, "train.metric": "loss"}
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +24,7 @@ def trained(fine_tune, sentences):
     content = "\n\n".join(
         "\n".join(f"{word}\t{TAGS.get(word, 'O')}" for word in text.split()) for text in texts
     )
-    return fine_tune("tag", content, data__max_length=24)
+    return fine_tune("tag", content, data__max_length=24, **UNTIL_SURE)
 
 
 @given(
@@ -92,7 +93,10 @@ def test_characters_are_tagged_and_the_cards_lines_agree(fine_tune, sentences, r
 @pytest.mark.skipif(not has_tensorflow(), reason="TensorFlow is absent")
 def test_prepared_records_train_as_rows_in_memory_do(trained, fine_tune, command, tmp_path):
     command("prepare", "--config", trained[0] / "config.json", "--output", tmp_path / "r")
-    assert fine_tune("tag", "", data__train=tmp_path / "r")[1]["eval"] == trained[1]["eval"]
+    assert (
+        fine_tune("tag", "", data__train=tmp_path / "r", **UNTIL_SURE)[1]["eval"]
+        == trained[1]["eval"]
+    )
 
 
 def test_a_published_tagger_agrees_with_transformers_and_seqeval(hub, shared_data, command):
