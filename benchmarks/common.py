@@ -1,11 +1,16 @@
 """What the benchmarks share."""
 
+import functools
 import json
 import os
 import subprocess
 import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 MODELS = {
@@ -31,15 +36,70 @@ def flags(keys: dict[str, Any]) -> list[str]:
     return [f"--config.{key}={value}" for key, value in keys.items()]
 
 
-def run_module(module: str, *arguments: Any, environment: dict[str, str] | None = None) -> Any:
-    """Runs a module in a process of its own, and returns the JSON that it prints, if any."""
+class Finished(NamedTuple):
+    result: Any  # the JSON on its last lines, if any
+    seconds: float
+    megabytes: float  # resident, at its peak
+
+
+def measure(module: str, *arguments: Any, environment: dict[str, str] | None = None) -> Finished:
+    """Runs a module in a process of its own."""
     command = [sys.executable, "-m", module, *map(str, arguments)]
-    result = subprocess.run(
-        command, env=os.environ | (environment or {}), capture_output=True, text=True
-    )
-    if result.returncode:
-        sys.exit(f"{' '.join(command)} failed:\n{result.stderr[-3000:]}")
-    return json.loads(result.stdout) if result.stdout.startswith("{") else None
+    os.sync()  # Writing an earlier checkpoint out would slow this timing.
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
+        start = time.perf_counter()
+        process = subprocess.Popen(
+            command, env=os.environ | (environment or {}), stdout=out, stderr=errors
+        )
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds, process.returncode = time.perf_counter() - start, status
+        out.seek(0), errors.seek(0)
+        if status:
+            sys.exit(f"{' '.join(command)} failed:\n{errors.read()[-3000:]}")
+        _, brace, rest = ("\n" + out.read()).rpartition("\n{")
+    return Finished(json.loads(brace + rest) if brace else None, seconds, usage.ru_maxrss / 1024)
+
+
+def run_module(module: str, *arguments: Any, environment: dict[str, str] | None = None) -> Any:
+    return measure(module, *arguments, environment=environment).result
+
+
+@contextmanager
+def scratch() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder)
+
+
+def never_compiled(folder: Path) -> dict[str, str]:
+    """The environment of a machine on which bert-jax has not run before."""
+    return {"JAX_COMPILATION_CACHE_DIR": tempfile.mkdtemp(dir=folder)}
+
+
+@functools.cache
+def machine() -> dict[str, Any]:
+    return run_module("benchmarks.limit")
+
+
+class Row(NamedTuple):
+    """One comparison. For a rate more is better; for anything else, less."""
+
+    measure: str
+    ours: float
+    peer: str
+    theirs: float
+    target: float | None
+    of_limit: float | None = None
+
+    @property
+    def ratio(self) -> float:
+        return self.ours / self.theirs if "/s" in self.measure else self.theirs / self.ours
+
+    @property
+    def is_met(self) -> bool:
+        return self.ratio >= (self.target or 0) or (self.of_limit or 0) >= 0.8
+
+
+Cases = Iterator[tuple[str, Callable[[Path], Iterable[Row]]]]  # a name; rows, given a folder
 
 
 class Table:

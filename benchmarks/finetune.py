@@ -1,59 +1,84 @@
-"""Times fine-tuning on short texts beside transformers, in real tokens a second."""
+"""Fine-tuning beside transformers: the rate of each task's steps, and whole small runs."""
 
-import argparse
-import os
-import tempfile
+import csv
+import itertools
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from benchmarks.common import (
     KEEP_FREED_MEMORY,
     MODELS,
     SHARED_DATA,
-    Table,
-    against,
+    Cases,
+    Row,
     flags,
-    require,
-    run_module,
+    machine,
+    measure,
+    never_compiled,
 )
 
+FILES = {
+    "classify": "goemotions/test.tsv",
+    "regress": "klue/klue-sts-v1.1_dev.json",
+    "tag": "uner_en_ewt/en_ewt-ud-test.iob2",
+    "span": "xquad/xquad.en.json",
+    "spacing": "ud_korean_gsd/gsd_train.txt",
+}
+KOREAN = {
+    "minilm": "sentence-transformers/all-MiniLM-L6-v2",  # Its pieces hold Hangul's letters.
+    "base": "google-bert/bert-base-multilingual-cased",
+}
+SECONDS = 4  # of timed steps, about
 
-def main() -> None:
-    arguments = argparse.ArgumentParser(description=__doc__)
-    arguments.add_argument(
-        "--models", nargs="+", default=["tiny", "base"], help=f"{', '.join(MODELS)}, or any MODEL"
+
+def cases() -> Cases:
+    for model, task, batch_size in itertools.product(("minilm", "base"), FILES, (16, 32)):
+        yield f"{task} {model}; batch {batch_size}", partial(steps_of, task, model, batch_size)
+    for model, count in (("tiny", 1000), ("minilm", 1000), ("tiny", 20_000)):
+        yield f"whole fine-tune {model}; {count:,} texts", partial(whole_run, model, count)
+
+
+def steps_of(task: str, model: str, batch_size: int, folder: Path) -> Iterator[Row]:
+    tokens = batch_size * {"span": 190, "regress": 80, "spacing": 35}.get(task, 18)
+    steps = max(2, round(SECONDS * (1200 if model == "base" else 7000) / tokens))
+    source = (KOREAN if task in ("regress", "spacing") else MODELS)[model]
+    keys = {"init_from": source, "data.train": SHARED_DATA / FILES[task], "data.fold": "1/100"}
+    keys |= {"train.batch_size": batch_size, "train.steps": steps + 2, "train.eval_every": 10**6}
+    workdir = folder / "run"
+    ours = measure("bert_jax.train", "--config", task, "--workdir", workdir, *flags(keys))
+    theirs = measure(
+        "benchmarks.finetune_peer", "tuned", workdir, steps, environment=KEEP_FREED_MEMORY
     )
-    arguments.add_argument("--batch-size", type=int, default=32)
-    arguments.add_argument("--steps", type=int, help="default: 600 at tiny, else 40")
-    options = arguments.parse_args()
-    data = require(SHARED_DATA / "goemotions/train.tsv")
-
-    table = Table("model", "batch", "bert-jax", "default peer", "tuned peer")
-    for name in options.models:
-        steps = options.steps or (600 if name == "tiny" else 40)
-        keys = {"init_from": MODELS.get(name, name), "data.train": data, "data.fold": "1/500"}
-        keys |= {
-            "train.batch_size": options.batch_size,
-            "train.steps": steps,
-            "train.eval_every": steps,
-        }
-        with tempfile.TemporaryDirectory() as folder:
-            workdir = Path(folder) / "run"
-            summary = run_module(
-                "bert_jax.train", "--config", "classify", "--workdir", workdir, *flags(keys)
-            )
-            ours = summary["tokens_per_second"]
-            os.sync()  # Writing the checkpoint out would slow the next timing.
-            default = run_module("benchmarks.finetune_peer", "default", workdir, steps // 6)
-            tuned = run_module(
-                "benchmarks.finetune_peer",
-                "tuned",
-                workdir,
-                steps // 2,
-                environment=KEEP_FREED_MEMORY,
-            )
-        peers = (against(ours, peer["tokens_per_second"]) for peer in (default, tuned))
-        table.row(name, options.batch_size, f"{ours:,.0f}", *peers)
+    rate, audit = ours.result["tokens_per_second"], ours.result["data"]["train"]
+    yield Row(
+        f"tokens/s, length {audit['tokens'] / audit['examples']:.0f}",
+        *(rate, "tuned", theirs.result["tokens_per_second"], 2),
+        rate * theirs.result["flops"] / machine()["rate"],
+    )
+    if (task, model) == ("classify", "base"):
+        yield Row("peak MB", ours.megabytes, "tuned", theirs.megabytes, 1)
 
 
-if __name__ == "__main__":
-    main()
+def whole_run(model: str, count: int, folder: Path) -> Iterator[Row]:
+    """Three epochs at batch 32, with an evaluation after each, from a CSV file to a saved model."""
+    with (SHARED_DATA / "goemotions/train.tsv").open(encoding="utf-8") as file:
+        rows = [row[:2] for row in csv.reader(file, delimiter="\t") if row[1].isdecimal()]
+    labels = {label for _, label in rows[-count:]}
+    parts = {"train": rows[-count:], "eval": [row for row in rows if row[1] in labels][:200]}
+    for name, part in parts.items():
+        with (folder / f"{name}.csv").open("w", encoding="utf-8", newline="") as file:
+            csv.writer(file).writerows([("text", "label"), *part])
+    keys = {f"data.{name}": folder / f"{name}.csv" for name in parts} | {"init_from": MODELS[model]}
+    keys |= {"train.epochs": 3, "train.eval_every": count // 32 + 1}
+    ours = measure(
+        *("bert_jax.train", "--config", "classify", "--workdir", folder / "run", *flags(keys)),
+        environment=never_compiled(folder),
+    )
+    theirs = measure(
+        "benchmarks.trainer_peer", MODELS[model], folder, environment=KEEP_FREED_MEMORY
+    )
+    yield Row("seconds, command", ours.seconds, "Trainer", theirs.seconds, 2)
+    yield Row(
+        "seconds, `fit`", ours.result["wall_seconds"], "Trainer", theirs.result["seconds"], None
+    )

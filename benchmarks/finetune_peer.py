@@ -14,6 +14,7 @@ import numpy as np
 import torch
 import transformers
 
+from benchmarks.limit import forward_flops
 from benchmarks.torch_peer import (
     DEVICE,
     Inputs,
@@ -33,6 +34,7 @@ CLASSES = {
     "classify": transformers.AutoModelForSequenceClassification,
     "regress": transformers.AutoModelForSequenceClassification,
     "tag": transformers.AutoModelForTokenClassification,
+    "spacing": transformers.AutoModelForTokenClassification,
     "span": transformers.AutoModelForQuestionAnswering,
 }
 
@@ -121,11 +123,9 @@ def main(mode: str, workdir: Path, steps: int) -> None:
     if mode != "train":
         chosen = choose_batches(splits["train"].lengths, train.batch_size, steps, mode == "tuned")
         batches = [splits["train"].collate(batch) for batch in chosen]
-        print(
-            json.dumps(
-                {"tokens_per_second": training_rate(model, loss_of, batches, mode == "tuned")}
-            )
-        )
+        rate = training_rate(model, loss_of, batches, mode == "tuned")
+        flops = forward_flops(config.to_dict(), splits["train"].lengths)
+        print(json.dumps({"tokens_per_second": rate, "flops": 3 * flops}))
         return
 
     groups = [

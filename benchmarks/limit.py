@@ -1,15 +1,25 @@
-"""Prints the machine's best bfloat16 matrix product rate, in FLOP/s."""
+"""The limit: a model's FLOPs over the machine's best bfloat16 matrix rate, which this prints."""
 
 import json
 import timeit
 
-import jax
-import jax.numpy as jnp
+import numpy as np
 
-from bert_jax.training.hardware import tune_process
+
+def forward_flops(model: dict, lengths: np.ndarray, predicted: float = 0) -> float:
+    """For a token: the products of every layer in full, and of the MLM head at that share."""
+    hidden, context = model["hidden_size"], np.average(lengths, weights=lengths)
+    layer = 4 * hidden**2 + 2 * hidden * model["intermediate_size"] + 2 * hidden * context
+    head = predicted * hidden * (hidden + model["vocab_size"])
+    return float(2 * (model["num_hidden_layers"] * layer + head))
 
 
 def main() -> None:
+    import jax
+    import jax.numpy as jnp
+
+    from bert_jax.training.hardware import tune_process
+
     tune_process()
     size = 2048 if jax.default_backend() == "cpu" else 8192
     a, b = jax.random.normal(jax.random.key(0), (2, size, size), jnp.bfloat16)

@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from benchmarks.common import SHARED_DATA, Table, flags, require, run_module
-from benchmarks.prepare import write_corpus
+from benchmarks.texts import vocabulary, write_corpus
 from bert_jax.data.order import Plan
 from bert_jax.data.pipeline import training_batches
 from bert_jax.data.records import open_records
@@ -13,13 +13,13 @@ from bert_jax.tensorflow import tensorflow
 
 
 def main() -> None:
-    source = require(SHARED_DATA / "wikitext2/wiki.test.raw")
+    require(SHARED_DATA)
     tensorflow()
     table = Table("epoch", "rows a step", "tokens/s")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        write_corpus(source, folder / "corpus.txt", 100 * 10**6)
-        run_module("bert_jax.vocab", source, "--output", folder / "vocab")
+        write_corpus("English, long", 100 * 10**6, folder / "corpus.txt")
+        vocabulary().save(folder / "vocab")
         keys = {"data.train": folder / "corpus.txt", "tokenizer": folder / "vocab"}
         run_module(
             "bert_jax.prepare", "--config", "pretrain", "--output", folder / "r", *flags(keys)

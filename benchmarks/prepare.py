@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import itertools
 import subprocess
 import sys
 import tempfile
@@ -11,35 +10,26 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.common import SHARED_DATA, Table, flags, require, run_module
+from benchmarks.common import SHARED_DATA, Table, flags, require
+from benchmarks.texts import vocabulary, write_corpus
 
 
 def main() -> None:
     arguments = argparse.ArgumentParser(description=__doc__)
     arguments.add_argument("--megabytes", type=int, nargs="+", default=[50, 500])
     sizes = arguments.parse_args().megabytes
-    source = require(SHARED_DATA / "wikitext2/wiki.test.raw")
+    require(SHARED_DATA)
     table = Table("text (MB)", "seconds", "peak memory (MB)")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        run_module("bert_jax.vocab", source, "--output", folder / "vocab")
+        vocabulary().save(folder / "vocab")
         for size in sizes:
-            write_corpus(source, folder / "corpus.txt", size * 10**6)
+            write_corpus("English, long", size * 10**6, folder / "corpus.txt")
             keys = {"data.train": folder / "corpus.txt", "tokenizer": folder / "vocab"}
             seconds, peak = measure(
                 "--config", "pretrain", "--output", str(folder / str(size)), *flags(keys)
             )
             table.row(size, f"{seconds:.1f}", f"{peak / 1e6:,.0f}")
-
-
-def write_corpus(source: Path, path: Path, size: int) -> None:
-    """The source's paragraphs over and over, numbered so that no two are alike."""
-    paragraphs = [line for line in source.read_bytes().splitlines() if len(line) > 100]
-    with path.open("wb") as file:
-        for number, paragraph in enumerate(itertools.cycle(paragraphs)):
-            file.write(b"%d%s\n" % (number, paragraph))
-            if file.tell() >= size:
-                return
 
 
 def measure(*arguments: str) -> tuple[float, int]:

@@ -1,6 +1,8 @@
 """What the commands share: their arguments, and how they end."""
 
 import argparse
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -88,6 +90,10 @@ def show(result: Any) -> None:
 
 def run(main: Callable[[], None]) -> None:
     """A user's mistake becomes a short message and a non-zero exit."""
+    # Searching the libraries' objects for garbage, as they load and again at exit, finds none and
+    # takes a fifth of a short command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         main()
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.

@@ -80,7 +80,7 @@ class TrainSettings:
     class_weights: str | None = None
     metric: str | None = None
     patience: Count | None = None
-    start: Literal["position_aware", "random"] = "position_aware"
+    start: Literal["counted", "position_aware", "random"] | None = None
     seed: Annotated[int, Range(0, 2**31 - 1)] = 0
     precision: PrecisionName = "auto"
     attention: AttentionName = "auto"

@@ -59,7 +59,7 @@ def fit(config: Config | Settings, workdir: str | Path) -> dict[str, Any]:
             if isinstance(data, Preparation):
                 on_disk = data.task.streams and has_tensorflow()
                 data = data.write(folder.records) if on_disk else data.in_memory()
-            setup = Setup(settings, architecture, data, folder.stored_plan())
+            setup = Setup(folder.resumed(settings), architecture, data, folder.stored_plan())
             if folder.is_finished and read_json(folder.summary)["planned_steps"] == setup.steps:
                 say(f"{folder.path} is finished. Raise train.steps or train.epochs to train on.")
                 return read_json(folder.summary)

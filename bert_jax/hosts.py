@@ -12,6 +12,8 @@ from contextlib import contextmanager, suppress
 from typing import Any, NoReturn
 
 import jax
+import numpy as np
+from jax.experimental import multihost_utils
 
 from bert_jax import console
 from bert_jax.errors import Interrupted, UserError
@@ -26,6 +28,11 @@ _turns = itertools.count()
 def is_leader() -> bool:
     """Whether this is the one process that logs and writes."""
     return jax.process_index() == 0
+
+
+def from_leader(array: np.ndarray) -> np.ndarray:
+    """Hosts must start from the same weights, and their linear algebra may round differently."""
+    return multihost_utils.broadcast_one_to_all(array) if jax.process_count() > 1 else array
 
 
 @contextmanager

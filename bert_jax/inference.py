@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, Self
 
 import jax
 import numpy as np
@@ -104,21 +104,26 @@ class Model:
         normalize: bool | None = None,
     ) -> Iterator[np.ndarray]:
         """`embed` over a stream, some rows at a time, starting with none."""
-        recipe, config = self._bundle.recipe, self.config
-        pooled = Pooled(
-            convert("pooling", pooling or recipe.pooling, PoolingName),
-            choose_layers(layers, config.num_hidden_layers),
-            recipe.normalize and not pooling if normalize is None else normalize,
-        )
-        yield np.zeros((0, len(pooled.layers) * config.hidden_size), np.float32)
-        cuts = _Cuts(min(recipe.max_length or 2**31, config.max_position_embeddings))
+        pooled, cuts = self._pooled(pooling, layers, normalize), _Cuts(self._embedded_length)
+        yield np.zeros((0, len(pooled.layers) * self.config.hidden_size), np.float32)
         for chunk in _chunks(inputs):
-            if recipe.lowercase:
+            if self._bundle.recipe.lowercase:
                 chunk = [item._replace(text=item.text.lower()) for item in chunk]
             examples, cut = encode_inputs(chunk, self.tokenizer, cuts.max_length)
             cuts.add(cut, len(chunk))
             yield self._runner(pooled, examples).per_example["vectors"]
         cuts.report()
+
+    def warm_up(self, method: Literal["predict", "embed"] = "predict", **options: Any) -> Self:
+        """Compiles a method, with its options, for one text of any length: no such call waits."""
+        probe = [Input(self.tokenizer.mask_token, self.tokenizer.mask_token)]
+        if convert("method", method, Literal["predict", "embed"]) == "embed":
+            examples, _ = encode_inputs(probe, self.tokenizer, 8)
+            self._runner.warm_up(self._pooled(**options), examples, self._embedded_length)
+        else:
+            head: Head = self._predictor(**options)
+            self._runner.warm_up(head.infer, head.featurize(probe).examples, head.max_length)
+        return self
 
     def evaluate(self, source: str | Path, **data: Any) -> dict[str, Any]:
         """`data` takes the `data.*` keys that say how to read it, such as `text` and `limit`."""
@@ -139,6 +144,23 @@ class Model:
             same = jax.tree.all(jax.tree.map(np.array_equal, params, copy.params))
             if not same or copy.task.tokenizer.fingerprint != self.tokenizer.fingerprint:
                 raise OSError(f"{folder} did not read back as it was written. Check the disk.")
+
+    def _pooled(
+        self,
+        pooling: PoolingName | None = None,
+        layers: int | Sequence[int] = 1,
+        normalize: bool | None = None,
+    ) -> Pooled:
+        recipe = self._bundle.recipe
+        return Pooled(
+            convert("pooling", pooling or recipe.pooling, PoolingName),
+            choose_layers(layers, self.config.num_hidden_layers),
+            recipe.normalize and not pooling if normalize is None else normalize,
+        )
+
+    @property
+    def _embedded_length(self) -> int:
+        return min(self._bundle.recipe.max_length or 2**31, self.config.max_position_embeddings)
 
     @cached_property
     def _runner(self) -> Runner:

@@ -17,9 +17,7 @@ from bert_jax.storage import in_bucket, read_json, require_version
 from bert_jax.tasks import recognize, saved_head
 from bert_jax.tasks.head import Head
 from bert_jax.text.importers import TOKENIZER_PATTERNS, load_tokenizer
-from bert_jax.training.checkpoint import read_params, saved_steps
-from bert_jax.training.workdir import Workdir
-from bert_jax.training.writers import read_metrics
+from bert_jax.training.workdir import Workdir, saved_steps
 
 
 def load_bundle(source: str | Path, step: int | None = None) -> Bundle:
@@ -35,6 +33,10 @@ def load_bundle(source: str | Path, step: int | None = None) -> Bundle:
 
 
 def _from_checkpoint(workdir: Workdir, step: int) -> Bundle:
+    # A finished model does not wait for these imports.
+    from bert_jax.training.checkpoint import read_params
+    from bert_jax.training.writers import read_metrics
+
     if step not in (steps := saved_steps(workdir.checkpoints)):
         have = f"checkpoints only of steps {', '.join(map(str, steps))}"
         raise UserError(f"{workdir.path} has {have if steps else 'no checkpoint yet'}.")

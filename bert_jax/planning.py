@@ -12,9 +12,10 @@ from bert_jax.data.order import Plan
 from bert_jax.data.records import is_records
 from bert_jax.data.shards import Dataset, describe_audit
 from bert_jax.errors import UserError
+from bert_jax.hosts import from_leader
 from bert_jax.loading import public_name
 from bert_jax.model.bert import Bert, Params, by_path, count_parameters
-from bert_jax.model.initial import make_position_aware, random_params
+from bert_jax.model.initial import add_token_vectors, make_position_aware, random_params
 from bert_jax.preparation import read_split
 from bert_jax.tasks import task_type
 from bert_jax.training import hardware
@@ -72,8 +73,7 @@ class Setup:
         params = random_params(self.shapes, self.config, self.settings.train.seed)
         self.task.initialize(params, self.settings, self.dataset)
         if not pretrained:
-            if self.settings.train.start == "position_aware":
-                make_position_aware(params["encoder"], self.config)
+            self._inform(params["encoder"])
             return params
         parts = [part for part in pretrained.params if part in params]
         taken = [part for part in parts if self.task.can_reuse(part, pretrained.task)]
@@ -84,6 +84,17 @@ class Setup:
             if left := [name for name in names if name not in taken]:
                 say(f"{fate}: {', '.join(left)}")
         return params | {part: pretrained.params[part] for part in taken}
+
+    def _inform(self, encoder: Params) -> None:
+        """Gives a random encoder what `train.start` lets it know beforehand."""
+        start, shards = self.settings.train.start, self.dataset.splits["train"]
+        if start != "random":
+            make_position_aware(encoder, self.config)
+        if start == "counted":
+            from bert_jax.data.cooccurrence import token_vectors  # It imports scikit-learn.
+
+            vectors = from_leader(token_vectors(shards))
+            add_token_vectors(encoder, self.config, vectors, shards.token_counts)
 
     def origin(self) -> dict[str, Any]:
         """For the model card."""
@@ -126,6 +137,7 @@ class Setup:
             "data.max_length": self.task.max_length,
             "data.lowercase": lowercase,
             "train.metric": self.task.metric,
+            "train.start": self.task.start,
         }
 
 

@@ -1,6 +1,6 @@
 """Running a model over examples of any number and length, packed, in a few compiled shapes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 import jax
@@ -15,6 +15,7 @@ from bert_jax.training import hardware
 from bert_jax.training.sharding import ROWS, WHOLE, make_mesh, per_device, place
 
 Infer = Callable[[Bert, Batch], Outputs]  # Equal ones share their compiled programs.
+_SHORTEST = 16
 _SHORT = 64  # Attention costs more in longer rows, so examples this short get rows of their own.
 
 
@@ -43,13 +44,22 @@ class Runner:
         if not len(examples.lengths):
             return self._empty(infer, examples)
 
+        return unpack(self._compute(infer, self._batches(numbered(examples))))
+
+    def warm_up(self, infer: Infer, examples: Examples, max_length: int) -> None:
+        """Compiles each shape that a lone example can take, given one with the same labels."""
+        one = numbered(select(examples, np.arange(1)))
+        lengths = {_power_of_two(max(n, one.lengths[0], _SHORTEST)) for n in range(max_length + 1)}
+        self._compute(infer, (pack(one, length).padded(self.mesh.size) for length in lengths))
+
+    def _compute(self, infer: Infer, batches: Iterable[Batch]) -> list[tuple[Batch, Outputs]]:
         def compute(batch: Batch) -> tuple[Batch, Outputs]:
             outputs = self._run(self.params, infer, place(batch, self.mesh, ROWS))
             return batch, jax.device_get(outputs)
 
         # With two passes under way, the device has work while one waits for its slowest part.
         with ThreadPoolExecutor(2) as threads:
-            return unpack(threads.map(compute, self._batches(numbered(examples))))
+            return list(threads.map(compute, batches))
 
     def _batches(self, examples: Examples) -> Iterator[Batch]:
         long = examples.lengths > _SHORT
@@ -57,7 +67,7 @@ class Runner:
             long[:] = True  # Too few to repay another compilation.
         for chosen in filter(len, map(np.flatnonzero, (long, ~long))):
             group = select(examples, chosen)
-            shortest = min(max(group.lengths.sum(), 16), _SHORT)
+            shortest = min(max(group.lengths.sum(), _SHORTEST), _SHORT)
             rows = pack(group, _power_of_two(max(group.lengths.max(), shortest)))
             most = hardware.inference_rows(rows.ids.shape[1])
             size = self.mesh.size * min(most, _power_of_two(rows.rows / self.mesh.size))
@@ -67,7 +77,7 @@ class Runner:
 
     def _empty(self, infer: Infer, examples: Examples) -> Outputs:
         """No rows, of the right shapes and types."""
-        batch = pack(examples, 16).padded(self.mesh.size)
+        batch = pack(examples, _SHORTEST).padded(self.mesh.size)
         shapes = self._run.eval_shape(self.params, infer, batch)
         return jax.tree.map(lambda leaf: np.zeros((0, *leaf.shape[2:]), leaf.dtype), shapes)
 

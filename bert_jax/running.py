@@ -3,8 +3,10 @@
 import dataclasses
 import functools
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from itertools import chain, islice
 from typing import Any
 
 import jax
@@ -42,10 +44,8 @@ class Run:
         self._checkpoints = Checkpoints(folder.checkpoints, self._train.keep_checkpoints)
         self._progress, self._best = Progress(), Best(self._train.metric or setup.task.metric)
         self._writers: Writers | None = None
-        bert, mesh = self._table.bert(setup.bert), setup.mesh
-        self._step = make_step(
-            setup.task, bert, setup.optimizer, self._layout, mesh, setup.accumulation
-        )
+        self._step: Callable[..., tuple[State, Report]]
+        mesh = setup.mesh
         self._signals = functools.cache(
             lambda number: place(np.full(mesh.size, number), mesh, ROWS)
         )
@@ -54,11 +54,15 @@ class Run:
         """Trains to the end, saves the model, and returns the summary."""
         setup, folder = self._setup, self._folder
         with self._checkpoints, self._explaining_memory():
-            state = self._restore() if folder.last_step else self._start(pretrained)
-            done = self._progress.step
+            done = folder.last_step
+            batches = self._checkpoints.watching(self._batches(done))
             outlets = folder.metrics, folder.tensorboard, done, setup.steps
-            with Writers(*outlets) if is_leader() else nullcontext() as self._writers:
-                batches = self._checkpoints.watching(self._batches(done))
+            with ExitStack() as stack:
+                with self._compiling(batches) as batches:
+                    state = self._restore() if done else self._start(pretrained)
+                    self._writers = stack.enter_context(Writers(*outlets)) if is_leader() else None
+                    if held_out := setup.dataset.splits.get("eval"):
+                        self._evaluator.prepare(self._whole(state).params, held_out)
                 journal = Journal(self._progress, self._writers, setup.steps)
                 if not self.is_stale():
                     state = train_loop(state, batches, setup.steps, self._train, journal, self)
@@ -85,12 +89,30 @@ class Run:
         if self._writers:  # A resumed run must find every line up to its checkpoint.
             self._writers.flush()
         progress, best = self._progress, self._best
-        state = state._replace(params=place(self._table.widen(state.params), self._setup.mesh))
+        state = self._whole(state)
         progress.wall_seconds = time.time() - self._started
         notes = dataclasses.asdict(progress) | {"best": {"step": best.step, "scores": best.scores}}
         self._checkpoints.save(
             progress.step, state, notes, best.params if best.step < progress.step else None
         )
+
+    def _whole(self, state: State) -> State:
+        return state._replace(params=place(self._table.widen(state.params), self._setup.mesh))
+
+    @contextmanager
+    def _compiling(self, batches: Iterator[Batch]) -> Iterator[Iterator[Batch]]:
+        """Compiles the step in a thread meanwhile. That is most of a short run's time."""
+        setup, first = self._setup, list(islice(batches, 1))
+        bert = self._table.bert(setup.bert)
+        step = make_step(
+            setup.task, bert, setup.optimizer, self._layout, setup.mesh, setup.accumulation
+        )
+        lowered = [step.lower(self._layout, batch, 0, 0, self._signals(0)) for batch in first]
+        with ThreadPoolExecutor(1) as thread:
+            compiled = [thread.submit(program.compile) for program in lowered]
+            yield chain(first, batches)
+        for future in compiled:
+            self._step = future.result()
 
     def _start(self, pretrained: Bundle | None) -> State:
         setup = self._setup

@@ -13,7 +13,7 @@ import pytest
 import bert_jax
 from bert_jax import fitting, hosts
 from bert_jax.presets import load_settings
-from bert_jax.training.checkpoint import saved_steps
+from bert_jax.training.workdir import saved_steps
 from bert_jax.training.writers import read_metrics
 
 thorough = pytest.mark.skipif(not os.environ.get("THOROUGH"), reason="set THOROUGH=1")

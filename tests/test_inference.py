@@ -5,6 +5,7 @@ import pty
 import subprocess
 import sys
 
+import jax
 import numpy as np
 import pytest
 import torch
@@ -153,3 +154,17 @@ def test_a_terminal_gets_each_answer_at_once_without_tensorflow(masked_lm):
         assert process.wait() == 0
         imports.seek(0)
         assert "tensorflow.python" not in imports.read()
+
+
+@pytest.mark.parametrize("kind", ["MaskedLM", "SequenceClassification", "TokenClassification"])
+@pytest.mark.parametrize("method", ["predict", "embed"])
+def test_after_warming_up_no_length_of_text_compiles(stock_model, caplog, request, kind, method):
+    model = bert_jax.load(stock_model(f"BertFor{kind}")[1])
+    request.addfinalizer(lambda: jax.config.update("jax_log_compiles", False))
+    jax.config.update("jax_log_compiles", True)  # Its context manager misses other threads.
+    call = getattr(model.warm_up(method), method)
+    assert "Compiling" in caplog.text
+    caplog.clear()
+    for words in range(55):
+        call("[MASK]" + " a" * words)
+    assert "Compiling" not in caplog.text

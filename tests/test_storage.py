@@ -17,7 +17,7 @@ from bert_jax.data.structured import parquet_records
 from bert_jax.presets import load_settings
 from bert_jax.storage import as_path, file_sizes
 from bert_jax.text.importers import load_tokenizer
-from bert_jax.training.checkpoint import saved_steps
+from bert_jax.training.workdir import saved_steps
 from bert_jax.training.writers import read_metrics
 from tests.fake_gcs import Server
 from tests.test_hosts import launch, losses  # noqa: F401

@@ -13,7 +13,7 @@ import jax
 import pytest
 
 from bert_jax.loading import load_bundle
-from bert_jax.training.checkpoint import saved_steps
+from bert_jax.training.workdir import saved_steps
 from bert_jax.training.writers import read_metrics
 
 
@@ -250,7 +250,7 @@ def test_running_out_of_memory_names_the_accumulation_to_use(train, monkeypatch)
     def step(*_):
         raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
 
-    monkeypatch.setattr("bert_jax.running.make_step", lambda *_: step)
+    monkeypatch.setattr("bert_jax.running.Run.step", step)
     with pytest.raises(SystemExit, match=r"does not fit.*--config\.train\.accumulation=4"):
         train({"train.accumulation": 2})
 

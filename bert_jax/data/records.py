@@ -14,6 +14,7 @@ from bert_jax.console import say
 from bert_jax.data.files import whole_source
 from bert_jax.data.inputs import Input
 from bert_jax.data.shards import Audit, Chunk, Dataset, Shards
+from bert_jax.data.tfrecord import write_examples
 from bert_jax.data.workers import skip
 from bert_jax.errors import UserError
 from bert_jax.storage import (
@@ -112,7 +113,8 @@ def _write_split(
 def _add_shard(path: Path, rows: Batch, split: dict[str, Any], tokenizer: Tokenizer) -> None:
     narrow = rows.ids.astype(np.uint16 if tokenizer.vocab_size <= 2**16 else np.int32)
     arrays = _features(rows._replace(ids=narrow))
-    _write_shard(path, arrays)
+    with whole_file(path) as draft:
+        write_examples(draft, arrays)
     split["row_length"] = rows.ids.shape[1]
     split["features"] = {
         key: {"dtype": x.dtype.str, "shape": x.shape[2:]} for key, x in arrays.items()
@@ -127,20 +129,6 @@ def _features(rows: Batch) -> dict[str, np.ndarray]:
         | {f"token/{name}": array for name, array in rows.token_labels.items()}
         | {f"example/{name}": array for name, array in rows.example_labels.items()}
     )
-
-
-def _write_shard(path: Path, arrays: dict[str, np.ndarray]) -> None:
-    tf = tensorflow()
-    record = tf.train.Example()
-    values = [record.features.feature[name].bytes_list.value for name in arrays]
-    try:
-        with whole_file(path) as draft, tf.io.TFRecordWriter(str(draft)) as writer:
-            for row in zip(*arrays.values(), strict=True):
-                for value, array in zip(values, row, strict=True):
-                    value[:] = [array.tobytes()]
-                writer.write(record.SerializeToString(deterministic=True))
-    except tf.errors.OpError as error:
-        raise OSError(error.message) from None
 
 
 def _open_split(folder: Path, name: str, split: dict[str, Any]) -> Shards:

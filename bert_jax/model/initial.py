@@ -8,6 +8,7 @@ from bert_jax.model.bert import Params, by_path, from_paths
 from bert_jax.model.config import ModelConfig
 
 _NEIGHBOURS = (-1, 1, -2, 2, -3, 3)
+_VECTOR_LENGTH = 3
 _NEIGHBOUR_HEADS = 4  # in each layer; any others start random
 
 
@@ -28,8 +29,7 @@ def make_position_aware(encoder: Params, config: ModelConfig) -> None:
     Here the first hidden dimensions carry sinusoids of the position, and nothing else writes to
     them. Rotating a query by a fixed offset then makes it match the key of that neighbour.
     """
-    size = config.embedding_size or config.hidden_size
-    frequencies = np.geomspace(2.2, 0.03, min(12, config.head_size // 2, size // 4))
+    size, frequencies = config.embedding_size or config.hidden_size, _frequencies(config)
     width = 2 * len(frequencies)
 
     embeddings = encoder["embeddings"]
@@ -63,6 +63,32 @@ def make_position_aware(encoder: Params, config: ModelConfig) -> None:
             block = np.s_[:width, head * config.head_size : head * config.head_size + width]
             kernels["key"][block] += scale * np.eye(width)
             kernels["query"][block] += scale * _rotation(offset * frequencies)
+
+
+def add_token_vectors(
+    encoder: Params, config: ModelConfig, vectors: np.ndarray, counts: np.ndarray
+) -> None:
+    """Adds vectors of any width to a position-aware token table. `counts` are the tokens' own.
+
+    They are far longer than random rows, so that the tied output layer can tell tokens apart at
+    once, and so that the first, noisy updates do not wash them out.
+    """
+    embeddings = encoder["embeddings"]
+    table = embeddings["tokens"][: len(vectors), 2 * len(_frequencies(config)) :]
+    shares = np.sqrt(counts) / np.sqrt(counts).sum()
+    draws = np.random.default_rng(0).standard_normal((max(vectors.shape[1], table.shape[1]),) * 2)
+    turn = np.linalg.qr(draws)[0][: vectors.shape[1], : table.shape[1]].astype(np.float32)
+    vectors = (vectors - shares @ vectors).astype(np.float32) @ turn
+    if spread := np.sqrt(shares @ np.square(vectors).sum(1)):
+        table += vectors * (_VECTOR_LENGTH / spread)
+        # Positions keep the weight that they had beside a random token and segment.
+        embeddings["positions"] *= _VECTOR_LENGTH / (2 * table.shape[1]) ** 0.5
+        embeddings["positions"] /= config.initializer_range or 1
+
+
+def _frequencies(config: ModelConfig) -> np.ndarray:
+    size = config.embedding_size or config.hidden_size
+    return np.geomspace(2.2, 0.03, min(12, config.head_size // 2, size // 4))
 
 
 def _rotation(angles: np.ndarray) -> np.ndarray:

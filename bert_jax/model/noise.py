@@ -46,12 +46,14 @@ def fold(keys: RowKeys | None, number: int) -> RowKeys | None:
     return None if keys is None else keys.fold(number)
 
 
+def kept(shape: tuple[int, ...], rate: float, keys: RowKeys | None) -> Array | None:
+    """What dropout leaves. Without keys, as in evaluation, nothing is dropped."""
+    return None if keys is None or rate == 0 else keys.bits(shape) >= np.uint32(rate * 2**32)
+
+
 def dropout(x: Array, rate: float, keys: RowKeys | None) -> Array:
-    """Without keys, as in evaluation, nothing is dropped."""
-    if keys is None or rate == 0:
-        return x
-    keep = keys.bits(x.shape) >= np.uint32(rate * 2**32)
-    return jnp.where(keep, x * (1 / (1 - rate)), 0)
+    keep = kept(x.shape, rate, keys)
+    return x if keep is None else jnp.where(keep, x * (1 / (1 - rate)), 0)
 
 
 def _scramble(x: Array) -> Array:

@@ -34,6 +34,7 @@ _FLAGS |= {"0": False, "0.0": False, "false": False, "no": False, "": False}
 @dataclass(frozen=True)
 class Classify(Sentence, Categorical):
     name = "classify"
+    scores_with = ("sklearn.metrics",)
 
     multi_label: bool = False
 

@@ -32,12 +32,14 @@ from bert_jax.tasks.head import Head, pipeline_usage
 from bert_jax.tasks.protocol import Outcome, Source, Tally, Task
 from bert_jax.text.tokenizer import Tokenizer
 
+_SCORED_RATE = 0.15  # Held-out losses compare between runs, however each masks in training.
 _MOST_EPOCHS = 15  # A small corpus is only memorised after that.
 
 
 @dataclass(frozen=True)
 class Pretrain(Task):
     name = "pretrain"
+    start = "counted"
 
     sentence_task: str = "nsp"
     mask_rate: float = 0.15
@@ -96,7 +98,7 @@ class Pretrain(Task):
         return defaults | {"train.epochs": epochs}
 
     def initialize(self, params: Params, settings: Settings, dataset: Dataset) -> None:
-        if settings.train.start == "position_aware":
+        if settings.train.start != "random":
             bias = params["masked_lm"]["bias"]
             bias[:] = self._log_unigram(dataset.splits["train"].token_counts, len(bias))
 
@@ -109,9 +111,8 @@ class Pretrain(Task):
         if self.stored_slots:
             masked = stored_masks(batch, self.stored_slots)
         else:
-            masked = mask_tokens(
-                batch, keys.fold(0), self.tokenizer, self.mask_rate, self.whole_word
-            )
+            rate = self.mask_rate if training else _SCORED_RATE
+            masked = mask_tokens(batch, keys.fold(0), self.tokenizer, rate, self.whole_word)
         pairing = self.sentence_task != "none"
         read = jnp.hstack([masked.positions, batch.starts]) if pairing else masked.positions
         states = bert.encoder(masked.batch, keys.fold(1) if training else None, read)[-1]

@@ -58,6 +58,8 @@ class Task(Head, ABC):
     """A head that can be trained."""
 
     streams: ClassVar[bool] = True  # whether `train` writes records, or keeps rows in memory
+    start: ClassVar[str] = "position_aware"  # the default of `train.start`
+    scores_with: ClassVar[tuple[str, ...]] = ()  # slow imports, made while the step compiles
 
     @property
     @abstractmethod

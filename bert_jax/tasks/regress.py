@@ -33,6 +33,7 @@ class Regress(Sentence):
     """The head learns standardised targets, whatever their units. An export folds the units in."""
 
     name = "regress"
+    scores_with = ("scipy.stats",)
     target = "number"
 
     names: tuple[str, ...] = ("value",)

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
+import numpy as np
 from tokenizers import normalizers, trainers
 
 from bert_jax.console import say
@@ -90,18 +91,29 @@ def _learn_sentencepiece(passages: list[str], size: int, kind: str, lowercase: b
 def _learn_wordpiece(passages: list[str], size: int, lowercase: bool) -> Tokenizer:
     cleaner = normalizers.BertNormalizer(strip_accents=False, lowercase=lowercase)
 
-    def train(first_tokens: list[str], size: int) -> list[str]:
+    def train(texts: list[str], first_tokens: list[str], size: int) -> list[str]:
         backend = backends.from_wordpiece([], cleaner)
         trainer = trainers.WordPieceTrainer(
             vocab_size=size, special_tokens=first_tokens, show_progress=False
         )
-        backend.train_from_iterator(passages, trainer)
+        backend.train_from_iterator(texts, trainer)
         ids = backend.get_vocab(with_added_tokens=False)
         return sorted(ids, key=ids.__getitem__)
 
     # The trainer numbers "##" characters in hash order and breaks ties by number. Finding them
     # first, and numbering them ourselves, makes the result repeatable.
-    base_tokens = BERT_TOKENS + sorted(train([], size=0))
+    base_tokens = BERT_TOKENS + sorted(train(_letter_pairs(passages, cleaner), [], size=0))
     _check_size(size, len(base_tokens))
     normalizer = normalizers.Sequence([normalizers.NFC(), cleaner])
-    return Tokenizer(backends.from_wordpiece(train(base_tokens, size), normalizer))
+    return Tokenizer(backends.from_wordpiece(train(passages, base_tokens, size), normalizer))
+
+
+def _letter_pairs(passages: list[str], cleaner: normalizers.Normalizer) -> list[str]:
+    """The distinct pairs of neighbouring characters. They show, as the whole text would, which
+    characters can continue a word."""
+    text = f" {' '.join(passages)} "
+    for character in set(text):
+        if not cleaner.normalize_str(character):
+            text = text.replace(character, "")
+    codes = np.frombuffer(text.encode("utf-32-le"), "<u4").astype("<u8")
+    return np.unique(codes[:-1] | codes[1:] << 32).view("<U2").tolist()

@@ -11,18 +11,9 @@ import orbax.checkpoint as ocp
 
 from bert_jax.errors import UserError, reason
 from bert_jax.model.bert import Params
-from bert_jax.storage import in_bucket
 from bert_jax.training.step import State
 
 Item = TypeVar("Item")
-
-
-def saved_steps(folder: Path) -> list[int]:
-    """Orbax gives a checkpoint its plain number only once it is whole, except in a bucket."""
-    paths = [path for path in folder.glob("*") if path.name.isdigit()]
-    if in_bucket(folder):
-        paths = [path for path in paths if ocp.utils.is_checkpoint_finalized(str(path))]
-    return sorted(int(path.name) for path in paths)
 
 
 def read_params(folder: Path, step: int, item: str = "params") -> Params:

@@ -1,5 +1,7 @@
 """Metrics over a whole split, in which every example counts once."""
 
+import importlib
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -32,19 +34,28 @@ class Evaluator:
             compiler_options=compiler_options(),
         )
 
+    def prepare(self, params: Params, shards: Shards) -> None:
+        """Compiles and imports what a first call would."""
+        next(self._outcomes(params, shards))
+        for library in self._task.scores_with:
+            importlib.import_module(library)
+
     def __call__(self, params: Params, shards: Shards) -> dict[str, Any]:
-        devices = self._mesh.size
-        rows = devices * min(self._rows_per_device, -(-sum(shards.sizes) // devices))
-        task, tallies, results = self._task.for_split(shards), [], []
-        for number, batch in enumerate(prefetch(evaluation_batches(shards, rows))):
-            inputs = place((batch, np.arange(rows) + number * rows), self._mesh, ROWS)
-            *sums, outputs = jax.device_get(self._forward(task, params, *inputs))
+        tallies, results = [], []
+        for batch, (*sums, outputs) in self._outcomes(params, shards):
             tallies.append(sums)
             results += [(batch, outputs)] if outputs else []
         losses, measures = jax.tree.map(lambda *values: np.sum(values, dtype=np.float64), *tallies)
-        scores = task.score(shards.inputs, unpack(results)) if results else {}
+        scores = self._task.score(shards.inputs, unpack(results)) if results else {}
         examples = len(shards.inputs) or shards.audit["examples"]
         return loss_means(losses) | means(measures) | {"examples": examples} | scores
+
+    def _outcomes(self, params: Params, shards: Shards) -> Iterator[tuple[Batch, Outcome]]:
+        task, devices = self._task.for_split(shards), self._mesh.size
+        rows = devices * min(self._rows_per_device, -(-sum(shards.sizes) // devices))
+        for number, batch in enumerate(prefetch(evaluation_batches(shards, rows))):
+            inputs = place((batch, np.arange(rows) + number * rows), self._mesh, ROWS)
+            yield batch, jax.device_get(self._forward(task, params, *inputs))
 
 
 def means(tallies: dict[str, Tally]) -> dict[str, float]:

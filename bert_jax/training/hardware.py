@@ -32,7 +32,8 @@ def tune_process() -> None:
     if not jax.config.values["jax_compilation_cache_dir"]:
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "bert-jax"
         jax.config.update("jax_compilation_cache_dir", str(cache))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+    if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
     # Asking JAX for its devices would start its threads, each with an allocator of its own.
     accelerated = importlib.util.find_spec("jax_plugins") or importlib.util.find_spec("libtpu")
     if not accelerated and platform.libc_ver()[0] == "glibc":

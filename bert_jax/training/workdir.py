@@ -9,20 +9,12 @@ from typing import Any
 from bert_jax.config import Settings, flatten
 from bert_jax.errors import UserError
 from bert_jax.interop.huggingface import CONFIG_FILE
-from bert_jax.storage import as_path, locked, read_json, require_version, write_json
-from bert_jax.training.checkpoint import saved_steps
+from bert_jax.storage import as_path, in_bucket, locked, read_json, require_version, write_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _FREE_KEYS = (
-    *(
-        "train.steps",
-        "train.epochs",
-        "train.accumulation",
-        "train.attention",
-        "train.patience",
-        "train.remat",
-        "mesh.fsdp",
-    ),
+    *("train.steps", "train.epochs", "train.patience"),
+    *("train.accumulation", "train.attention", "train.remat", "mesh.fsdp"),
     *("train.log_every", "train.eval_every", "train.checkpoint_every", "train.keep_checkpoints"),
 )
 
@@ -58,11 +50,13 @@ class Workdir:
                 raise UserError(f"{taken} is not part of a bert-jax run. Choose another workdir.")
             return
         identity = read_json(self.identity)
-        require_version(identity.get("format_version", 0), FORMAT_VERSION, self.path)
+        require_version(identity.setdefault("format_version", 0), FORMAT_VERSION, self.path)
         trained = self.last_step or self.model.exists()
         if not trained and not self.records.exists():
             return
         asked, before = settings.flat(), identity.get("settings", {})
+        if identity["format_version"] == 1 and before["train.start"] == "position_aware":
+            before["train.start"] = None  # Version 1 recorded this default as if asked for.
         resolved = flatten(read_json(self.config)) if self.config.exists() else before
         changes = [
             f"{key} (was {resolved.get(key)}, now {asked.get(key)})"
@@ -87,12 +81,28 @@ class Workdir:
                 write_json(self.identity, identity | inputs)
             yield
 
+    def resumed(self, settings: Settings) -> Settings:
+        """A run that has begun keeps the choices of its first start, whatever today's defaults."""
+        stored = flatten(read_json(self.config)) if self.last_step else {}
+        chosen = (key for key in stored if key.startswith("train.") and key not in _FREE_KEYS)
+        return settings.with_defaults({key: stored[key] for key in chosen})
+
     def stored_plan(self) -> dict[str, Any] | None:
         return read_json(self.identity).get("plan") if self.identity.exists() else None
 
     def store(self, resolved: Settings, plan: dict[str, Any]) -> None:
         write_json(self.config, dataclasses.asdict(resolved))
         write_json(self.identity, read_json(self.identity) | {"plan": plan})
+
+
+def saved_steps(folder: Path) -> list[int]:
+    """Orbax gives a checkpoint its plain number only once it is whole, except in a bucket."""
+    paths = [path for path in folder.glob("*") if path.name.isdigit()]
+    if in_bucket(folder):
+        import orbax.checkpoint as ocp
+
+        paths = [path for path in paths if ocp.utils.is_checkpoint_finalized(str(path))]
+    return sorted(int(path.name) for path in paths)
 
 
 def shapes_records(key: str) -> bool:
