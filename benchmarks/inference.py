@@ -23,6 +23,8 @@ MANY = (
     ("embed", "minilm", "English, long", 500),
     ("predict", "base", "English, short", 1000),
 )
+# One heap for all threads would halve the speed of the peers' tokenizer.
+PEER_MEMORY = KEEP_FREED_MEMORY | {"MALLOC_ARENA_MAX": "16"}
 SIDES = "benchmarks.inference_sides"
 
 
@@ -38,7 +40,7 @@ def many(verb: str, name: str, kind: str, count: int, folder: Path) -> Iterator[
     model, path = classifier(name, folder), write_texts(kind, count, folder / "texts.txt")
     run_module(SIDES, "export", verb, model)
     ours = run_module(SIDES, "many", "auto", verb, model, path)
-    torch = measure(SIDES, "many", "torch", verb, model, path, environment=KEEP_FREED_MEMORY)
+    torch = measure(SIDES, "many", "torch", verb, model, path, environment=PEER_MEMORY)
     command = measure(
         f"bert_jax.{verb}",
         model,
@@ -67,7 +69,7 @@ def one(name: str, folder: Path) -> Iterator[Row]:
     for kind in ("English, short", "English, long"):
         path = write_texts(kind, 40, folder / "texts.txt")
         ours = run_module(SIDES, "singly", "auto", model, path)
-        theirs = run_module(SIDES, "singly", "pipeline", model, path, environment=KEEP_FREED_MEMORY)
+        theirs = run_module(SIDES, "singly", "pipeline", model, path, environment=PEER_MEMORY)
         yield Row(f"ms; {kind}", ours["ms"], "pipeline", theirs["ms"], 1)
     path, cache = write_texts("English, short", 1, folder / "texts.txt"), never_compiled(folder)
     theirs = measure(SIDES, "once", model, path).seconds

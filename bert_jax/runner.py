@@ -57,6 +57,8 @@ class Runner:
             outputs = self._run(self.params, infer, place(batch, self.mesh, ROWS))
             return batch, jax.device_get(outputs)
 
+        if len(batches := list(batches)) == 1:
+            return [compute(*batches)]
         # With two passes under way, the device has work while one waits for its slowest part.
         with ThreadPoolExecutor(2) as threads:
             return list(threads.map(compute, batches))

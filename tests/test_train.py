@@ -258,3 +258,19 @@ def test_running_out_of_memory_names_the_accumulation_to_use(train, monkeypatch)
 def test_rematerialisation_changes_no_loss(train, toy_run, tmp_path):
     train({"train.remat": True})
     assert losses(tmp_path / "run") == pytest.approx(losses(toy_run), abs=1e-5)
+
+
+def test_counting_neighbours_lowers_the_loss_of_a_short_run(train, tmp_path):
+    def loss(start):
+        keys = {"train.start": start, "train.steps": 200, "model.hidden_size": 128}
+        return json.loads(train(keys, workdir=tmp_path / start).out)["eval"]["mask_token_loss"]
+
+    assert loss("counted") < loss("position_aware") - 0.1
+
+
+def test_held_out_masks_do_not_follow_the_training_rate(train, tmp_path):
+    def scores(rate):
+        keys = {"data.mask_rate": rate, "train.steps": 1, "train.learning_rate": 0}
+        return json.loads(train(keys, workdir=tmp_path / str(rate)).out)["eval"]
+
+    assert scores(0.15) == scores(0.4)

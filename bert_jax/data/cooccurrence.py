@@ -27,6 +27,7 @@ def token_vectors(shards: Shards) -> np.ndarray:
         contexts.tocsr(), size, n_iter=4, random_state=0, transpose=False
     )
     vectors = (left * strengths**0.75)[:, 1:]  # The first direction is only frequency.
+    vectors[near.sum(0) + near.sum(1) == 0] = 0
     return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-6)
 
 

@@ -21,26 +21,30 @@ from bert_jax.model.matmul import Precision
 _CPU_PASS_TOKENS = 2560  # Larger passes fall out of the cache, and are slower.
 _SPLASH_LENGTH = 512  # Shorter rows have too few scores to repay a kernel of their own.
 _DEVICES = Path("/dev")
-_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_MAX = -1, -2, -4  # from glibc's malloc.h
+_HEAP_BYTES = 2**26
 
 
 def tune_process() -> None:
     """Keeps compiled programs between runs, and freed memory between steps.
 
-    Call it before JAX or any other library starts threads.
+    Call it before JAX computes anything.
     """
     if not jax.config.values["jax_compilation_cache_dir"]:
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "bert-jax"
         jax.config.update("jax_compilation_cache_dir", str(cache))
     if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
-    # Asking JAX for its devices would start its threads, each with an allocator of its own.
+    # Asking JAX for its devices would start it, after which its dispatch cannot be changed.
     accelerated = importlib.util.find_spec("jax_plugins") or importlib.util.find_spec("libtpu")
     if not accelerated and platform.libc_ver()[0] == "glibc":
         # XLA allocates its scratch space anew in each step, and faulting those pages in again
-        # would take up to half of the time.
+        # would take up to half of the time. glibc can keep any amount for the main thread, where
+        # inline dispatch allocates it, and a heap's worth for each other. One heap for all threads
+        # would do too, but tokenizing and compiling then wait on its lock.
+        jax.config.update("jax_cpu_enable_async_dispatch", False)
         libc = ctypes.CDLL(None)
-        for option, value in ((_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, -1), (_M_ARENA_MAX, 1)):
+        for option, value in ((_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, -1), (_M_TOP_PAD, _HEAP_BYTES)):
             libc.mallopt(option, value)
 
 
