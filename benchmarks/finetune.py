@@ -23,7 +23,6 @@ FILES = {
     "regress": "klue/klue-sts-v1.1_dev.json",
     "tag": "uner_en_ewt/en_ewt-ud-test.iob2",
     "span": "xquad/xquad.en.json",
-    "spacing": "ud_korean_gsd/gsd_train.txt",
 }
 KOREAN = {
     "minilm": "sentence-transformers/all-MiniLM-L6-v2",  # Its pieces hold Hangul's letters.
@@ -40,9 +39,9 @@ def cases() -> Cases:
 
 
 def steps_of(task: str, model: str, batch_size: int, folder: Path) -> Iterator[Row]:
-    tokens = batch_size * {"span": 190, "regress": 80, "spacing": 35}.get(task, 18)
+    tokens = batch_size * {"span": 190, "regress": 80}.get(task, 18)
     steps = max(2, round(SECONDS * (1200 if model == "base" else 7000) / tokens))
-    source = (KOREAN if task in ("regress", "spacing") else MODELS)[model]
+    source = (KOREAN if task == "regress" else MODELS)[model]
     keys = {"init_from": source, "data.train": SHARED_DATA / FILES[task], "data.fold": "1/100"}
     keys |= {"train.batch_size": batch_size, "train.steps": steps + 2, "train.eval_every": 10**6}
     workdir = folder / "run"

@@ -34,7 +34,6 @@ CLASSES = {
     "classify": transformers.AutoModelForSequenceClassification,
     "regress": transformers.AutoModelForSequenceClassification,
     "tag": transformers.AutoModelForTokenClassification,
-    "spacing": transformers.AutoModelForTokenClassification,
     "span": transformers.AutoModelForQuestionAnswering,
 }
 

@@ -35,7 +35,7 @@ PROBES = {  # Both are scored on a held-out part of their training file.
 }
 DROPOUT = "model.hidden_dropout_prob"
 RECIPES: dict[str, dict[str, Any]] = {
-    **{f"paper-{rate}": {"train.learning_rate": rate} for rate in (0.00025, 0.0005, 0.001, 0.002)},
+    **{f"paper-{rate}": {"train.learning_rate": rate} for rate in (0.0005, 0.001, 0.002)},
     "random": {"train.start": "random"},
     "position-aware": {"train.start": "position_aware"},
     "default": {},
@@ -77,7 +77,6 @@ TRIALS = [
     *trials("nsmc", "tiny", {"position-aware": 750, "default": 650, "no-dropout": 670}),
     *trials("nsmc", "tiny", {"mask-30": 450, "muon": 570, "lamb": 600}),
     *trials("nsmc", "tiny", {"position-aware": 6000, "default": 6000, "no-dropout": 6000}),
-    *trials("nsmc", "tiny", {"muon": 5200}),
     *trials("nsmc", "mini", {"paper-0.0005": 6000, "paper-0.001": 6000, "default": 700}),
     *trials("wiki", "tiny", {"paper-0.001": 3000, "paper-0.002": 3000, "default": 330}),
     *trials("wiki512", "tiny", {"random": 600, "position-aware": 600, "default": 600}),

@@ -72,7 +72,6 @@ def fit(config: Config | Settings, workdir: str | Path) -> dict[str, Any]:
 
 def dry_run(settings: Settings) -> Settings:
     """Describes the run without writing anything, and returns its resolved settings."""
-    input_hashes(settings.data)
     architecture, pretrained = _checked_start(settings)
     data = _find_data(settings, architecture, pretrained, None)
     setup = Setup(

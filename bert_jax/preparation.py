@@ -36,8 +36,7 @@ class Preparation:
         data = settings.data
         if not data.train:
             raise UserError("There is no training data. Add --config.data.train=FILE.")
-        keys = {key: value for key, value in settings.flat().items() if shapes_records(key)}
-        self._recipe = keys | {"files": input_hashes(data)}
+        self._settings = settings
         given = given_tokenizer(settings, pretrained)
         source = task_type(settings.task).open(settings, architecture.draft)
         self.tokenizer = given or _own_or_learned(source, settings)
@@ -50,7 +49,9 @@ class Preparation:
 
     def write(self, folder: Path) -> Dataset:
         say(f"Writing records to {folder}")
-        write_records(folder, self.splits, self.tokenizer, self.task.details, self._recipe)
+        keys = {key: value for key, value in self._settings.flat().items() if shapes_records(key)}
+        recipe = keys | {"files": input_hashes(self._settings.data)}
+        write_records(folder, self.splits, self.tokenizer, self.task.details, recipe)
         return open_records(folder)
 
     def in_memory(self, keep: bool = True) -> Dataset:
