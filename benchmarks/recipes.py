@@ -33,16 +33,17 @@ PROBES = {  # Both are scored on a held-out part of their training file.
         {"data.train": SHARED_DATA / "uner_en_ewt/*dev.iob2", "data.fold": "1/3"},
     ),
 }
-DROPOUT = "model.hidden_dropout_prob"
+DROPOUT = {"train.dropout": True}
 RECIPES: dict[str, dict[str, Any]] = {
     **{f"paper-{rate}": {"train.learning_rate": rate} for rate in (0.0005, 0.001, 0.002)},
-    "random": {"train.start": "random"},
-    "position-aware": {"train.start": "position_aware"},
+    "random": DROPOUT | {"train.start": "random"},
+    "position-aware": DROPOUT | {"train.start": "position_aware"},
+    "counted": DROPOUT,
+    "mask-30": DROPOUT | {"data.mask_rate": 0.3},
+    "muon": DROPOUT | {"train.optimizer": "muon", "train.learning_rate": 0.004},
+    "lamb": DROPOUT | {"train.optimizer": "lamb", "train.learning_rate": 0.01},
+    "no-dropout": {"model.hidden_dropout_prob": 0},
     "default": {},
-    "no-dropout": {DROPOUT: 0},
-    "mask-30": {"data.mask_rate": 0.3},
-    "muon": {"train.optimizer": "muon", "train.learning_rate": 0.004},
-    "lamb": {"train.optimizer": "lamb", "train.learning_rate": 0.01},
 }
 
 
@@ -74,12 +75,12 @@ def trials(corpus: str, size: str, steps: dict[str, int]) -> list[Trial]:
 TRIALS = [
     *trials("nsmc", "tiny", {"paper-0.0005": 6000, "paper-0.001": 6000, "paper-0.002": 6000}),
     # An eighth of those seconds, counting included
-    *trials("nsmc", "tiny", {"position-aware": 750, "default": 650, "no-dropout": 670}),
+    *trials("nsmc", "tiny", {"position-aware": 750, "counted": 650, "default": 670}),
     *trials("nsmc", "tiny", {"mask-30": 450, "muon": 570, "lamb": 600}),
-    *trials("nsmc", "tiny", {"position-aware": 6000, "default": 6000, "no-dropout": 6000}),
+    *trials("nsmc", "tiny", {"position-aware": 6000, "counted": 6000, "no-dropout": 6000}),
     *trials("nsmc", "mini", {"paper-0.0005": 6000, "paper-0.001": 6000, "default": 700}),
     *trials("wiki", "tiny", {"paper-0.001": 3000, "paper-0.002": 3000, "default": 330}),
-    *trials("wiki512", "tiny", {"random": 600, "position-aware": 600, "default": 600}),
+    *trials("wiki512", "tiny", {"random": 600, "position-aware": 600, "counted": 600}),
     *trials("nsmc", "base", {"default": 150}),
 ]
 

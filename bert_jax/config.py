@@ -74,6 +74,7 @@ class TrainSettings:
     learning_rate: Amount | None = None
     warmup: Amount = 0.1
     weight_decay: Amount | None = None
+    dropout: bool | None = None
     clip_norm: Amount = 1.0
     layer_decay: Annotated[float, Range(0.01, 1)] = 1.0
     freeze: str | None = None

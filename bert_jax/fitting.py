@@ -88,7 +88,8 @@ def _checked_start(settings: Settings) -> tuple[Architecture, Bundle | None]:
     hardware.require_usable_gpu()
     make_mesh(settings.mesh.fsdp)
     architecture, pretrained = starting_point(settings)
-    hardware.choose_kernels(architecture.draft, train.precision, train.attention, training=True)
+    dropping = train.dropout is not False
+    hardware.choose_kernels(architecture.draft, train.precision, train.attention, dropping)
     return architecture, pretrained
 
 

@@ -39,7 +39,8 @@ class Setup:
         self.dataset = self._with_named_splits(dataset, settings)
         self.shapes = self.task.parameter_shapes(self.config)
 
-        defaults = DEFAULTS | self.task.defaults(settings, self.config, shards.audit)
+        defaults = DEFAULTS | {"train.dropout": True}
+        defaults |= self.task.defaults(settings, self.config, shards.audit)
         if settings.train.steps or settings.train.epochs:
             defaults |= {"train.steps": None, "train.epochs": None}
         settings = settings.with_defaults(defaults | self._settled())
@@ -55,11 +56,12 @@ class Setup:
         ]
         self.optimizer = make_optimizer(train, self.steps, layer_rates(paths, self.config, train))
         self.mesh = make_mesh(settings.mesh.fsdp)
+        trained = self.config if train.dropout else self.config.without_dropout()
         kernels = hardware.choose_kernels(
-            self.config, train.precision, train.attention, True, self.plan.row_length
+            trained, train.precision, train.attention, True, self.plan.row_length
         )
         kernels = dataclasses.replace(kernels, remat=train.remat)
-        self.bert = Bert(self.config, kernels)
+        self.bert = Bert(trained, kernels)
         parameters = count_parameters(self.shapes)
         fitting = hardware.rows_that_fit(self.config, kernels, self.plan.row_length, parameters)
         self.accumulation = train.accumulation or _passes(self.plan.rows, self.mesh.size, fitting)
@@ -118,6 +120,8 @@ class Setup:
         say(
             f"Run: {self.steps:,} steps ({self.steps / plan.steps_per_epoch:.3g} epochs), "
             f"{train.optimizer} at {train.learning_rate:.3g}"
+            + ", without dropout"
+            * (not train.dropout)
         )
 
     def _with_named_splits(self, dataset: Dataset, settings: Settings) -> Dataset:

@@ -274,3 +274,17 @@ def test_held_out_masks_do_not_follow_the_training_rate(train, tmp_path):
         return json.loads(train(keys, workdir=tmp_path / str(rate)).out)["eval"]
 
     assert scores(0.15) == scores(0.4)
+
+
+@pytest.mark.parametrize(
+    ("keys", "dropout"),
+    [({}, False), ({"train.steps": 5000}, True), ({"model.hidden_dropout_prob": 0.2}, True)],
+)
+def test_dropout_is_for_text_that_repeats_or_for_those_who_ask(train, keys, dropout):
+    config = json.loads(train(keys, "--dry-run").out)
+    assert config["train"]["dropout"] is dropout and config["model"]["hidden_dropout_prob"] > 0
+
+
+def test_a_run_without_dropout_trains_as_a_model_without_any(train, toy_run, tmp_path):
+    train({"model.hidden_dropout_prob": 0, "train.dropout": True})
+    assert losses(tmp_path / "run") == losses(toy_run)

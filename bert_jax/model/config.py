@@ -1,7 +1,7 @@
 """The architecture, under the names that `bert_config.json` and transformers use."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from bert_jax.config import Amount, Count, Share, convert, key_types
@@ -42,6 +42,9 @@ class ModelConfig:
             )
         if self.is_albert != bool(self.embedding_size):
             raise UserError("model.embedding_size and model.model_type=albert go together.")
+
+    def without_dropout(self) -> "ModelConfig":
+        return replace(self, hidden_dropout_prob=0.0, attention_probs_dropout_prob=0.0)
 
     @property
     def is_albert(self) -> bool:

@@ -33,6 +33,7 @@ from bert_jax.tasks.protocol import Outcome, Source, Tally, Task
 from bert_jax.text.tokenizer import Tokenizer
 
 _SCORED_RATE = 0.15  # Held-out losses compare between runs, however each masks in training.
+_EPOCHS_WITHOUT_DROPOUT = 5  # Until text has come this often, dropout only slows learning.
 _MOST_EPOCHS = 15  # A small corpus is only memorised after that.
 
 
@@ -92,10 +93,17 @@ class Pretrain(Task):
         if settings.init_from:
             batch_tokens, rate, epochs = min(batch_tokens, 8192), 5e-5, 3
         batch_size = max(1, round(batch_tokens * audit["examples"] / audit["tokens"]))
-        defaults = {"train.learning_rate": rate, "train.batch_size": batch_size}
-        if steps * (settings.train.batch_size or batch_size) < epochs * audit["examples"]:
-            return defaults | {"train.steps": steps}
-        return defaults | {"train.epochs": epochs}
+        train = settings.train
+        per_epoch = audit["examples"] / (train.batch_size or batch_size)
+        length = {"train.steps": steps} if steps < epochs * per_epoch else {"train.epochs": epochs}
+        passes = train.epochs or (train.steps or min(steps, epochs * per_epoch)) / per_epoch
+        asked = settings.model.get("hidden_dropout_prob") or config.attention_probs_dropout_prob
+        given = settings.init_from or settings.model_config
+        return length | {
+            "train.learning_rate": rate,
+            "train.batch_size": batch_size,
+            "train.dropout": bool(asked or given) or passes > _EPOCHS_WITHOUT_DROPOUT,
+        }
 
     def initialize(self, params: Params, settings: Settings, dataset: Dataset) -> None:
         if settings.train.start != "random":

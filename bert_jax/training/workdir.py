@@ -83,7 +83,9 @@ class Workdir:
 
     def resumed(self, settings: Settings) -> Settings:
         """A run that has begun keeps the choices of its first start, whatever today's defaults."""
-        stored = flatten(read_json(self.config)) if self.last_step else {}
+        if not self.last_step:
+            return settings
+        stored = {"train.dropout": True} | flatten(read_json(self.config))  # Version 1 had no key.
         chosen = (key for key in stored if key.startswith("train.") and key not in _FREE_KEYS)
         return settings.with_defaults({key: stored[key] for key in chosen})
 
