@@ -77,11 +77,11 @@ TRIALS = [
     # An eighth of those seconds, counting included
     *trials("nsmc", "tiny", {"position-aware": 750, "counted": 650, "default": 670}),
     *trials("nsmc", "tiny", {"mask-30": 450, "muon": 570, "lamb": 600}),
-    *trials("nsmc", "tiny", {"position-aware": 6000, "counted": 6000, "no-dropout": 6000}),
-    *trials("nsmc", "mini", {"paper-0.0005": 6000, "paper-0.001": 6000, "default": 700}),
-    *trials("wiki", "tiny", {"paper-0.001": 3000, "paper-0.002": 3000, "default": 330}),
-    *trials("wiki512", "tiny", {"random": 600, "position-aware": 600, "counted": 600}),
-    *trials("nsmc", "base", {"default": 150}),
+    *trials("nsmc", "tiny", {"counted": 6000, "no-dropout": 6000}),
+    *trials("nsmc", "mini", {"paper-0.0005": 6000, "paper-0.001": 6000, "default": 730}),
+    *trials("wiki", "tiny", {"paper-0.001": 2000, "paper-0.002": 2000, "default": 210}),
+    *trials("wiki512", "tiny", {"random": 400, "position-aware": 400, "counted": 400}),
+    *trials("nsmc", "base", {"default": 100}),
 ]
 
 

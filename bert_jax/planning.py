@@ -43,7 +43,7 @@ class Setup:
         defaults |= self.task.defaults(settings, self.config, shards.audit)
         if settings.train.steps or settings.train.epochs:
             defaults |= {"train.steps": None, "train.epochs": None}
-        settings = settings.with_defaults(defaults | self._settled())
+        settings = settings.with_defaults(defaults | self._settled(settings))
         train = settings.train
         self.plan = (
             Plan(**stored_plan) if stored_plan else Plan.create(shards, train.batch_size or 1)
@@ -75,7 +75,7 @@ class Setup:
         params = random_params(self.shapes, self.config, self.settings.train.seed)
         self.task.initialize(params, self.settings, self.dataset)
         if not pretrained:
-            self._inform(params["encoder"])
+            self._inform(params)
             return params
         parts = [part for part in pretrained.params if part in params]
         taken = [part for part in parts if self.task.can_reuse(part, pretrained.task)]
@@ -87,16 +87,16 @@ class Setup:
                 say(f"{fate}: {', '.join(left)}")
         return params | {part: pretrained.params[part] for part in taken}
 
-    def _inform(self, encoder: Params) -> None:
+    def _inform(self, params: Params) -> None:
         """Gives a random encoder what `train.start` lets it know beforehand."""
         start, shards = self.settings.train.start, self.dataset.splits["train"]
         if start != "random":
-            make_position_aware(encoder, self.config)
+            make_position_aware(params["encoder"], self.config)
         if start == "counted":
             from bert_jax.data.cooccurrence import token_vectors  # It imports scikit-learn.
 
             vectors = from_leader(token_vectors(shards))
-            add_token_vectors(encoder, self.config, vectors, shards.token_counts)
+            add_token_vectors(params, self.config, vectors, shards.token_counts)
 
     def origin(self) -> dict[str, Any]:
         """For the model card."""
@@ -120,8 +120,7 @@ class Setup:
         say(
             f"Run: {self.steps:,} steps ({self.steps / plan.steps_per_epoch:.3g} epochs), "
             f"{train.optimizer} at {train.learning_rate:.3g}"
-            + ", without dropout"
-            * (not train.dropout)
+            + ("" if train.dropout else ", without dropout")
         )
 
     def _with_named_splits(self, dataset: Dataset, settings: Settings) -> Dataset:
@@ -133,7 +132,7 @@ class Setup:
         splits = {name: shards for name, shards in splits.items() if shards.sizes}
         return dataclasses.replace(dataset, splits=splits)
 
-    def _settled(self) -> dict[str, Any]:
+    def _settled(self, settings: Settings) -> dict[str, Any]:
         """What the data and the model have decided, for `config.json`."""
         model = {f"model.{key}": value for key, value in dataclasses.asdict(self.config).items()}
         lowercase = self.task.tokenizer.lowercase
@@ -141,7 +140,7 @@ class Setup:
             "data.max_length": self.task.max_length,
             "data.lowercase": lowercase,
             "train.metric": self.task.metric,
-            "train.start": self.task.start,
+            "train.start": None if settings.init_from else self.task.start,
         }
 
 

@@ -288,3 +288,9 @@ def test_dropout_is_for_text_that_repeats_or_for_those_who_ask(train, keys, drop
 def test_a_run_without_dropout_trains_as_a_model_without_any(train, toy_run, tmp_path):
     train({"model.hidden_dropout_prob": 0, "train.dropout": True})
     assert losses(tmp_path / "run") == losses(toy_run)
+
+
+def test_twelve_layers_learn_at_once_from_the_counted_start(train):
+    keys = {"model.num_hidden_layers": 12, "model.hidden_size": 128, "train.steps": 150}
+    scores = json.loads(train(keys | {"model.intermediate_size": 512}).out)["eval"]
+    assert scores["mask_token_loss"] < scores["unigram_loss"] - 0.3

@@ -66,14 +66,14 @@ def make_position_aware(encoder: Params, config: ModelConfig) -> None:
 
 
 def add_token_vectors(
-    encoder: Params, config: ModelConfig, vectors: np.ndarray, counts: np.ndarray
+    params: Params, config: ModelConfig, vectors: np.ndarray, counts: np.ndarray
 ) -> None:
     """Adds vectors of any width to a position-aware token table. `counts` are the tokens' own.
 
     They are far longer than random rows, so that the tied output layer can tell tokens apart at
     once, and so that the first, noisy updates do not wash them out.
     """
-    embeddings = encoder["embeddings"]
+    embeddings = params["encoder"]["embeddings"]
     table = embeddings["tokens"][: len(vectors), 2 * len(_frequencies(config)) :]
     shares = np.sqrt(counts) / np.sqrt(counts).sum()
     draws = np.random.default_rng(0).standard_normal((max(vectors.shape[1], table.shape[1]),) * 2)
@@ -84,6 +84,10 @@ def add_token_vectors(
         # Positions keep the weight that they had beside a random token and segment.
         embeddings["positions"] *= _VECTOR_LENGTH / (2 * table.shape[1]) ** 0.5
         embeddings["positions"] /= config.initializer_range or 1
+    if "masked_lm" in params:
+        # A large model silences a confident, random head by making all its states alike.
+        caution = min(1, 2 / config.num_hidden_layers, 128 / config.hidden_size)
+        params["masked_lm"]["norm"]["scale"] *= caution
 
 
 def _frequencies(config: ModelConfig) -> np.ndarray:

@@ -71,8 +71,17 @@ def layer_rates(
         layer = re.match(r"encoder/layer_(\d+)", path)
         return int(layer[1]) + 1 if layer else 0 if path.startswith("encoder") else top + 1
 
+    def damping(path: str) -> float:
+        """Early on, all layers' outputs push every token the same way. At the full rate they would
+        add up to erase the counted vectors before the head has learned to read them."""
+        adds_to_states = re.search(r"layer_\d+/.*(output/|norm/bias)", path)
+        deep = train.start == "counted" and adds_to_states
+        return min(1, 2 / config.num_hidden_layers) if deep else 1
+
     return {
-        path: train.layer_decay ** (top + 1 - depth(path)) for path in paths if depth(path) > frozen
+        path: damping(path) * train.layer_decay ** (top + 1 - depth(path))
+        for path in paths
+        if depth(path) > frozen
     }
 
 
