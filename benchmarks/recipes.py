@@ -26,7 +26,7 @@ CORPORA = {  # the keys of `prepare`, and the examples in 2,048 tokens
     "wiki512": ({"data.train": WIKITEXT, "data.max_length": 512}, 4),
 }
 PROBES = {  # Both are scored on a held-out part of their training file.
-    "nsmc": ("classify", "accuracy", {"data.train": NSMC, "data.limit": 5000}),
+    "nsmc": ("classify", "accuracy", {"data.train": NSMC, "data.limit": 5000, "train.epochs": 3}),
     "wiki": (
         "tag",
         "f1",
@@ -111,7 +111,7 @@ def fine_tuned(trial: Trial) -> str:
     if trial.corpus not in PROBES or trial.size == "base":
         return ""
     task, metric, keys = PROBES[trial.corpus]
-    keys = keys | {"init_from": FOLDER / trial.name, "train.epochs": 3}
+    keys = keys | {"init_from": FOLDER / trial.name}
     return f"{trained(task, keys, FOLDER / f'{trial.name}-{task}')[metric]:.3f}"
 
 
