@@ -46,7 +46,7 @@ def _from_checkpoint(workdir: Workdir, step: int) -> Bundle:
     for line in read_metrics(workdir.metrics):
         if line["step"] == step:
             history |= {key: line[key] for key in ("tokens", "eval") if key in line}
-    return Bundle(config, task, read_params(workdir.checkpoints, step), history)
+    return Bundle(config, *task.exported(read_params(workdir.checkpoints, step)), history)
 
 
 def _from_folder(source: str | Path) -> Bundle:

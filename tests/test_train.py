@@ -12,6 +12,7 @@ import filelock
 import jax
 import pytest
 
+import bert_jax
 from bert_jax.loading import load_bundle
 from bert_jax.training.workdir import saved_steps
 from bert_jax.training.writers import read_metrics
@@ -294,3 +295,11 @@ def test_twelve_layers_learn_at_once_from_the_counted_start(train):
     keys = {"model.num_hidden_layers": 12, "model.hidden_size": 128, "train.steps": 150}
     scores = json.loads(train(keys | {"model.intermediate_size": 512}).out)["eval"]
     assert scores["mask_token_loss"] < scores["unigram_loss"] - 0.3
+
+
+@pytest.mark.parametrize("step", [None, 20])
+def test_a_counted_model_is_saved_with_usual_embeddings_and_the_same_scores(toy_run, step):
+    model = bert_jax.load(toy_run, step=step)
+    assert 0.02 < model._bundle.params["encoder"]["embeddings"]["tokens"].std() < 0.05
+    trained = json.loads((toy_run / "summary.json").read_text())["eval"]["masked_lm_loss"]
+    assert model.evaluate(toy_run / "records")["masked_lm_loss"] == pytest.approx(trained, abs=1e-4)

@@ -9,6 +9,7 @@ from bert_jax.model.config import ModelConfig
 
 _NEIGHBOURS = (-1, 1, -2, 2, -3, 3)
 _VECTOR_LENGTH = 3
+_USUAL_SPREAD = 0.03
 _NEIGHBOUR_HEADS = 4  # in each layer; any others start random
 
 
@@ -88,6 +89,17 @@ def add_token_vectors(
         # A large model silences a confident, random head by making all its states alike.
         caution = min(1, 2 / config.num_hidden_layers, 128 / config.hidden_size)
         params["masked_lm"]["norm"]["scale"] *= caution
+
+
+def with_usual_embeddings(params: Params) -> Params:
+    """The same function, with embeddings as small as published models', which the usual rates of
+    fine-tuning can move. A norm follows the embeddings, and the head's norm makes up for them."""
+    leaves = by_path(params)
+    spread = leaves["encoder/embeddings/tokens"].std() or _USUAL_SPREAD
+    factor = 2.0 ** round(np.log2(_USUAL_SPREAD / spread))  # A power of two rounds nothing.
+    factors = {f"encoder/embeddings/{name}": factor for name in ("tokens", "positions", "types")}
+    factors |= {f"masked_lm/norm/{name}": 1 / factor for name in ("scale", "bias")}
+    return from_paths(leaves | {path: leaves[path] * factors[path] for path in factors})
 
 
 def _frequencies(config: ModelConfig) -> np.ndarray:

@@ -25,6 +25,7 @@ from bert_jax.data.workers import Jobs
 from bert_jax.errors import UserError
 from bert_jax.model.bert import Bert, Params
 from bert_jax.model.config import ModelConfig
+from bert_jax.model.initial import with_usual_embeddings
 from bert_jax.model.layers import take_positions
 from bert_jax.model.noise import RowKeys
 from bert_jax.tasks.fill_mask import FillMask
@@ -45,6 +46,7 @@ class Pretrain(Task):
     sentence_task: str = "nsp"
     mask_rate: float = 0.15
     whole_word: bool = False
+    long_vectors: bool = False  # from the counted start, until they are exported
     stored_slots: int = field(default=0, repr=False)  # for rows that come with their masks
 
     @property
@@ -69,6 +71,7 @@ class Pretrain(Task):
             task,
             mask_rate=settings.data.mask_rate or cls.mask_rate,
             whole_word=settings.data.whole_word,
+            long_vectors=not settings.init_from and settings.train.start in (None, "counted"),
         )
 
     def for_split(self, shards: Shards) -> Self:
@@ -160,6 +163,10 @@ class Pretrain(Task):
             return None
         sentence_task = _own_sentence_task(config) if "next_sentence" in params else "none"
         return cls(tokenizer, _usual_length(config), sentence_task=sentence_task)
+
+    def exported(self, params: Params) -> tuple[Self, Params]:
+        shortened = with_usual_embeddings(params) if self.long_vectors else params
+        return replace(self, long_vectors=False), shortened
 
     def architecture(self, params: Params) -> str:
         return "ForPreTraining" if "next_sentence" in params else "ForMaskedLM"
