@@ -18,14 +18,12 @@ from bert_jax.data.truncation import encode_inputs
 from bert_jax.errors import UserError
 from bert_jax.loading import load_bundle
 from bert_jax.model.bert import count_parameters
-from bert_jax.preparation import read_split
 from bert_jax.runner import Runner
 from bert_jax.storage import as_path, require_unused, whole_folder
 from bert_jax.tasks.head import Head
 from bert_jax.tasks.protocol import Task
 from bert_jax.tasks.vectors import Pooled, all_states, choose_layers
 from bert_jax.training import hardware
-from bert_jax.training.evaluation import Evaluator
 
 Text = str | tuple[str, str] | Input  # a tuple is a pair, or a question and its context
 Texts = str | Iterable[Text]
@@ -127,6 +125,10 @@ class Model:
 
     def evaluate(self, source: str | Path, **data: Any) -> dict[str, Any]:
         """`data` takes the `data.*` keys that say how to read it, such as `text` and `limit`."""
+        # Prediction does not wait for these imports.
+        from bert_jax.preparation import read_split
+        from bert_jax.training.evaluation import Evaluator
+
         if not isinstance(self.task, Task):
             raise UserError("This model has no head to evaluate. Fine-tune it first.")
         settings = dataclasses.replace(DataSettings(), **data)

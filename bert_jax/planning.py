@@ -10,7 +10,7 @@ from bert_jax.config import Settings
 from bert_jax.console import say
 from bert_jax.data.order import Plan
 from bert_jax.data.records import is_records
-from bert_jax.data.shards import Dataset, describe_audit
+from bert_jax.data.shards import Dataset, describe_dataset
 from bert_jax.errors import UserError
 from bert_jax.hosts import from_leader
 from bert_jax.loading import public_name
@@ -72,12 +72,13 @@ class Setup:
         self.padded_rows = self.rows_per_pass * self.mesh.size * self.accumulation
 
     def initial_params(self, pretrained: Bundle | None) -> Params:
-        params = random_params(self.shapes, self.config, self.settings.train.seed)
+        shapes: Params = self.shapes | ({"encoder": {}} if pretrained else {})  # not drawn in vain
+        params = random_params(shapes, self.config, self.settings.train.seed)
         self.task.initialize(params, self.settings, self.dataset)
         if not pretrained:
             self._inform(params)
             return params
-        parts = [part for part in pretrained.params if part in params]
+        parts = [part for part in pretrained.params if part in self.shapes]
         taken = [part for part in parts if self.task.can_reuse(part, pretrained.task)]
         for names, fate in (
             (params, "New, not in init_from"),
@@ -142,12 +143,6 @@ class Setup:
             "train.metric": self.task.metric,
             "train.start": None if settings.init_from else self.task.start,
         }
-
-
-def describe_dataset(dataset: Dataset) -> None:
-    say(f"Tokenizer: {dataset.tokenizer.describe()}")
-    for name, shards in dataset.splits.items():
-        say(f"Data ({name}): {describe_audit(shards.audit)}")
 
 
 def _tenth(steps: int) -> int:

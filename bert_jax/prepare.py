@@ -19,8 +19,7 @@ def main(argv: cli.Arguments = None) -> None:
         require_unused(options.output)
 
     from bert_jax.architecture import starting_point
-    from bert_jax.data.shards import describe_examples
-    from bert_jax.planning import describe_dataset
+    from bert_jax.data.shards import describe_dataset, describe_examples
     from bert_jax.preparation import Preparation
 
     preparation = Preparation(settings, *starting_point(settings))

@@ -9,14 +9,14 @@ import numpy as np
 from bert_jax.batch import Batch, Examples, Outputs
 from bert_jax.bundle import Bundle
 from bert_jax.config import PrecisionName
-from bert_jax.data.packing import numbered, pack, select, unpack
+from bert_jax.data.packing import assign_rows, numbered, pack, select, unpack
 from bert_jax.model.bert import Bert, Params, by_path, from_paths, run
 from bert_jax.training import hardware
 from bert_jax.training.sharding import ROWS, WHOLE, make_mesh, per_device, place
 
 Infer = Callable[[Bert, Batch], Outputs]  # Equal ones share their compiled programs.
 _SHORTEST = 16
-_SHORT = 64  # Attention costs more in longer rows, so examples this short get rows of their own.
+_SHORT = 64  # Shorter rows would save little attention, and pack worse.
 
 
 class Runner:
@@ -64,13 +64,7 @@ class Runner:
             return list(threads.map(compute, batches))
 
     def _batches(self, examples: Examples) -> Iterator[Batch]:
-        long = examples.lengths > _SHORT
-        if examples.lengths[~long].sum() < 4 * _SHORT * hardware.inference_rows(_SHORT):
-            long[:] = True  # Too few to repay another compilation.
-        for chosen in filter(len, map(np.flatnonzero, (long, ~long))):
-            group = select(examples, chosen)
-            shortest = min(max(group.lengths.sum(), _SHORTEST), _SHORT)
-            rows = pack(group, _power_of_two(max(group.lengths.max(), shortest)))
+        for rows in _in_short_rows(examples):
             most = hardware.inference_rows(rows.ids.shape[1])
             size = self.mesh.size * min(most, _power_of_two(rows.rows / self.mesh.size))
             slots = _power_of_two(rows.lengths.shape[1])
@@ -82,6 +76,22 @@ class Runner:
         batch = pack(examples, _SHORTEST).padded(self.mesh.size)
         shapes = self._run.eval_shape(self.params, infer, batch)
         return jax.tree.map(lambda leaf: np.zeros((0, *leaf.shape[2:]), leaf.dtype), shapes)
+
+
+def _in_short_rows(examples: Examples) -> Iterator[Batch]:
+    """Attention costs more in longer rows. So rows of each length are only for the examples that
+    need it, and the shorter ones that fill their gaps."""
+    while True:
+        lengths = examples.lengths
+        length = _power_of_two(max(lengths.max(), min(lengths.sum(), _SHORT), _SHORTEST))
+        rows = assign_rows(lengths, length)
+        later = ~np.isin(rows, rows[lengths > length // 2])
+        # Too few would not repay another compilation.
+        if length <= _SHORT or lengths[later].sum() < 4 * _SHORT * hardware.inference_rows(_SHORT):
+            yield pack(examples, length, rows)
+            return
+        yield pack(select(examples, np.flatnonzero(~later)), length, rows[~later])
+        examples = select(examples, np.flatnonzero(later))
 
 
 def _power_of_two(size: float) -> int:

@@ -60,6 +60,8 @@ class Run:
             with ExitStack() as stack:
                 with self._compiling(batches) as batches:
                     state = self._restore() if done else self._start(pretrained)
+                    if pretrained:
+                        pretrained.params.clear()  # Callers hold it for as long as the run lasts.
                     self._writers = stack.enter_context(Writers(*outlets)) if is_leader() else None
                     if held_out := setup.dataset.splits.get("eval"):
                         self._evaluator.prepare(self._whole(state).params, held_out)
@@ -89,6 +91,7 @@ class Run:
         if self._writers:  # A resumed run must find every line up to its checkpoint.
             self._writers.flush()
         progress, best = self._progress, self._best
+        hardware.release_memory()
         state = self._whole(state)
         progress.wall_seconds = time.time() - self._started
         notes = dataclasses.asdict(progress) | {"best": {"step": best.step, "scores": best.scores}}
@@ -113,6 +116,7 @@ class Run:
             yield chain(first, batches)
         for future in compiled:
             self._step = future.result()
+        hardware.release_memory()
 
     def _start(self, pretrained: Bundle | None) -> State:
         setup = self._setup

@@ -14,6 +14,8 @@ import transformers
 import bert_jax
 from bert_jax import UserError
 from bert_jax.data import chunks
+from bert_jax.data.packing import frame, numbered
+from bert_jax.runner import _in_short_rows
 
 
 @pytest.fixture(scope="module")
@@ -168,3 +170,15 @@ def test_after_warming_up_no_length_of_text_compiles(stock_model, caplog, reques
     for words in range(55):
         call("[MASK]" + " a" * words)
     assert "Compiling" not in caplog.text
+
+
+def test_few_long_texts_do_not_put_many_short_ones_in_long_rows(tokenizer):
+    lengths = np.random.default_rng(0).geometric(1 / 70, 4000).clip(max=500)
+    spans = np.stack([0 * lengths, lengths], axis=1)
+    examples = numbered(frame(np.full(500, 9), spans, np.full_like(spans, -1), tokenizer))
+    groups = list(_in_short_rows(examples))
+    assert [rows.ids.shape[1] for rows in groups] == [512, 256, 128, 64]
+    for rows in groups[:-1]:
+        assert (rows.lengths.max(1) > rows.ids.shape[1] // 2).all() and rows.real.mean() > 0.9
+    numbers = np.concatenate([rows.example_labels["number"][rows.lengths > 0] for rows in groups])
+    assert sorted(numbers) == list(range(4000))

@@ -1,5 +1,6 @@
 """Splitting a corpus by document, in one pass that also finds any unreadable line."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
 
 from bert_jax.console import say
@@ -15,7 +16,10 @@ _CHARACTERS_PER_TOKEN = 6  # generous, so that the candidates can reach HELD_OUT
 
 
 class SplitCorpus:
-    def __init__(self, corpus: Corpus, limit: int | None, seed: int, hold_out: bool) -> None:
+    def __init__(
+        self, corpus: Corpus, limit: int | None, seed: int, hold_out: bool, learning: bool = True
+    ) -> None:
+        """Unless `learning` a vocabulary, the candidates for holding out are sample enough."""
         self._corpus = corpus
         self._limited = limited(corpus, limit, seed) if limit else None
         candidates = Sample(HELD_OUT_TOKENS * _CHARACTERS_PER_TOKEN)
@@ -28,9 +32,11 @@ class SplitCorpus:
                 candidates.offer(rank(document, f"held out {seed}"), document)
                 yield document
 
-        vocabulary = vocabulary_sample(surveyed(), seed)
-        ranked = list(dict.fromkeys(candidates.documents())) if hold_out else []
-        self._held_out = _within(ranked, map(len, ranked), HELD_OUT_SHARE * characters)
+        vocabulary = vocabulary_sample(surveyed(), seed) if learning else [*deque(surveyed(), 2)]
+        ranked = list(dict.fromkeys(candidates.documents()))
+        vocabulary = vocabulary if learning else ranked + vocabulary
+        budget = HELD_OUT_SHARE * characters
+        self._held_out = _within(ranked, map(len, ranked), budget) if hold_out else []
         held = set(self._held_out)
         self.vocabulary_sample = [document for document in vocabulary if document not in held]
         if not self.vocabulary_sample:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bert_jax.batch import Batch
+from bert_jax.console import say
 from bert_jax.data.inputs import Input
 from bert_jax.text.tokenizer import Tokenizer
 
@@ -109,6 +110,12 @@ class Dataset:
     tokenizer: Tokenizer
     details: dict[str, Any]  # what the task settled while making the rows
     splits: dict[str, Shards]  # "train", and perhaps "eval" and "test"
+
+
+def describe_dataset(dataset: Dataset) -> None:
+    say(f"Tokenizer: {dataset.tokenizer.describe()}")
+    for name, shards in dataset.splits.items():
+        say(f"Data ({name}): {describe_audit(shards.audit)}")
 
 
 def describe_examples(batches: Iterable[Batch], tokenizer: Tokenizer) -> Iterator[str]:

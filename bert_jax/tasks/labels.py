@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import Any, Self
 
 import jax.numpy as jnp
-import optax
 from jax import Array
 
 from bert_jax.config import Amount, Settings, convert
@@ -20,7 +19,7 @@ from bert_jax.model.config import ModelConfig
 from bert_jax.storage import as_path
 from bert_jax.tasks.head import Head
 from bert_jax.tasks.labelled import Labelled
-from bert_jax.tasks.protocol import Tally
+from bert_jax.tasks.protocol import Tally, class_losses
 
 MOST_LABELS = 10_000
 
@@ -84,7 +83,7 @@ class Categorical(Labelled):
         return tuple(weights) if asked else ()
 
     def cross_entropy(self, logits: Array, targets: Array, counted: Array, training: bool) -> Tally:
-        losses = optax.softmax_cross_entropy_with_integer_labels(logits, targets)
+        losses = class_losses(logits, targets)
         weighted = training and self.weights
         return Tally.of(losses, counted * jnp.array(self.weights)[targets] if weighted else counted)
 

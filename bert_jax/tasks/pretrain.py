@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import jax.numpy as jnp
 import numpy as np
-import optax
 
 from bert_jax.batch import Batch
 from bert_jax.config import Count, DataSettings, Settings, convert
@@ -30,7 +29,7 @@ from bert_jax.model.layers import take_positions
 from bert_jax.model.noise import RowKeys
 from bert_jax.tasks.fill_mask import FillMask
 from bert_jax.tasks.head import Head, pipeline_usage
-from bert_jax.tasks.protocol import Outcome, Source, Tally, Task
+from bert_jax.tasks.protocol import Outcome, Source, Tally, Task, class_losses
 from bert_jax.text.tokenizer import Tokenizer
 
 _SCORED_RATE = 0.15  # Held-out losses compare between runs, however each masks in training.
@@ -140,7 +139,7 @@ class Pretrain(Task):
             labels = batch.example_labels["next_sentence"].astype(jnp.int32)
             labelled = (batch.lengths > 0) & (labels != NO_LABEL)
             logits = bert.next_sentence(bert.pooler(first_states), 2)
-            loss = optax.softmax_cross_entropy_with_integer_labels(logits, labels.clip(0))
+            loss = class_losses(logits, labels.clip(0))
             losses["next_sentence_loss"] = Tally.of(loss, labelled)
             measures["next_sentence_accuracy"] = Tally.of(logits.argmax(-1) == labels, labelled)
         return Outcome(losses, measures)
@@ -193,7 +192,8 @@ class _Text(Source):
         self.data, self.seed, self.config = settings.data, settings.train.seed, config
         corpus = corpus_of(self.data.train or "", self.data)
         say(f"Corpus: {corpus.describe()}")
-        self.corpus = SplitCorpus(corpus, self.data.limit, self.seed, hold_out=not self.data.eval)
+        learning = not (settings.tokenizer or settings.init_from)
+        self.corpus = SplitCorpus(corpus, self.data.limit, self.seed, not self.data.eval, learning)
         if corpus.empty_rows:
             say(f"Left out {corpus.empty_rows:,} rows without text.")
 

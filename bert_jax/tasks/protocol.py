@@ -32,6 +32,12 @@ class Tally(NamedTuple):
         return cls(total, weights.sum(dtype=jnp.float32))
 
 
+def class_losses(logits: Array, targets: Array) -> Array:
+    import optax  # Prediction and `prepare` do not wait for it.
+
+    return optax.softmax_cross_entropy_with_integer_labels(logits, targets)
+
+
 class Outcome(NamedTuple):
     losses: dict[str, Tally]  # Training minimises the sum of their means.
     measures: dict[str, Tally]  # further means, for evaluation

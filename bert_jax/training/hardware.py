@@ -35,17 +35,26 @@ def tune_process() -> None:
         jax.config.update("jax_compilation_cache_dir", str(cache))
     if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
-    # Asking JAX for its devices would start it, after which its dispatch cannot be changed.
-    accelerated = importlib.util.find_spec("jax_plugins") or importlib.util.find_spec("libtpu")
-    if not accelerated and platform.libc_ver()[0] == "glibc":
+    if libc := _glibc():
         # XLA allocates its scratch space anew in each step, and faulting those pages in again
         # would take up to half of the time. glibc can keep any amount for the main thread, where
         # inline dispatch allocates it, and a heap's worth for each other. One heap for all threads
         # would do too, but tokenizing and compiling then wait on its lock.
         jax.config.update("jax_cpu_enable_async_dispatch", False)
-        libc = ctypes.CDLL(None)
         for option, value in ((_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, -1), (_M_TOP_PAD, _HEAP_BYTES)):
             libc.mallopt(option, value)
+
+
+def release_memory() -> None:
+    """Hands back what `tune_process` keeps, before other threads need as much of their own."""
+    if libc := _glibc():
+        libc.malloc_trim(0)
+
+
+def _glibc() -> ctypes.CDLL | None:
+    """Only where steps run on the CPU. Asking JAX would start it, and fix its dispatch."""
+    accelerated = importlib.util.find_spec("jax_plugins") or importlib.util.find_spec("libtpu")
+    return ctypes.CDLL(None) if not accelerated and platform.libc_ver()[0] == "glibc" else None
 
 
 def require_usable_gpu() -> None:
@@ -119,7 +128,10 @@ def rows_that_fit(config: ModelConfig, kernels: Kernels, row_length: int, parame
 
 def inference_rows(row_length: int) -> int:
     """Enough rows to keep one device busy. Without gradients they take little memory."""
-    return max(1, (2048 if jax.default_backend() == "cpu" else 16_384) // row_length)
+    if jax.default_backend() != "cpu":
+        return max(1, 16_384 // row_length)
+    # Each head's attention scores must stay in the cache too.
+    return max(1, min(2048 // row_length, 2**18 // row_length**2))
 
 
 def steps_ahead() -> int:

@@ -52,3 +52,9 @@ def test_sampling_streams_in_flat_memory():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert len(kept) == 100 and peak < 500_000
+
+
+def test_the_split_is_the_same_with_a_given_vocabulary(corpus_file, tokenizer):
+    corpora = (SplitCorpus(open_corpus(str(corpus_file)), None, 0, True, x) for x in (True, False))
+    (train, held), (same_train, same_held) = (corpus.split(tokenizer) for corpus in corpora)
+    assert (list(train), held) == (list(same_train), same_held)
