@@ -4,18 +4,14 @@ Dimensions: R rows, Q queries, L keys, N heads, D head size.
 """
 
 from functools import partial
-from operator import itemgetter
 from typing import NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from bert_jax.model.matmul import Precision, product
 from bert_jax.model.noise import RowKeys, kept
-
-_CACHED_WEIGHTS = 1_500_000
 
 
 class Mask(NamedTuple):
@@ -53,14 +49,7 @@ def attend_plain(
 ) -> Array:
     query, key, value = (x.swapaxes(1, 2) for x in (query, key, value))
     keep = kept((*query.shape[:3], key.shape[2]), rate, keys)
-    arrays = query, key, value, mask.dense(), keep
-    rows, heads, queries, _ = query.shape
-    if precision.row_major and rows <= 8 and heads * queries * key.shape[2] > _CACHED_WEIGHTS:
-        # On a CPU, one long row's weights stay in the cache. A compiled loop would copy them.
-        parts = (jax.tree.map(itemgetter(np.s_[row : row + 1]), arrays) for row in range(rows))
-        context = jnp.concatenate([_attend(*part, precision) for part in parts])
-    else:
-        context = _attend(*arrays, precision)
+    context = _attend(query, key, value, mask.dense(), keep, precision)
     return context.swapaxes(1, 2) * (1 if keep is None else 1 / (1 - rate))
 
 

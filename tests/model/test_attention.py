@@ -8,17 +8,13 @@ from bert_jax.model.matmul import Precision
 from bert_jax.model.noise import RowKeys, kept
 
 
-@pytest.mark.parametrize("by_row", [False, True])
 @pytest.mark.parametrize("rate", [0, 0.3])
-def test_attention_and_its_gradients_equal_pytorchs_under_the_same_dropout(
-    rate, by_row, monkeypatch
-):
-    monkeypatch.setattr("bert_jax.model.attention._CACHED_WEIGHTS", 0)
+def test_attention_and_its_gradients_equal_pytorchs_under_the_same_dropout(rate):
     arrays = np.random.default_rng(0).standard_normal((4, 2, 10, 3, 8), np.float32)
     ids = np.array([[1] * 4 + [2] * 6, [1] * 7 + [0] * 3])
     keys, mask = RowKeys.create(0, 0, np.arange(2)), Mask(ids, ids)
     ours, backward = jax.vjp(
-        lambda *x: attend_plain(*x, mask, Precision(row_major=by_row), rate, keys), *arrays[:3]
+        lambda *x: attend_plain(*x, mask, Precision(), rate, keys), *arrays[:3]
     )
 
     inputs = [torch.tensor(array, requires_grad=True) for array in arrays[:3]]
