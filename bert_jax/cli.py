@@ -91,7 +91,7 @@ def show(result: Any) -> None:
 def run(main: Callable[[], None]) -> None:
     """A user's mistake becomes a short message and a non-zero exit."""
     # Searching the libraries' objects for garbage, as they load and again at exit, finds none and
-    # takes a fifth of a short command.
+    # slows every short command.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     try:

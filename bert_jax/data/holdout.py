@@ -32,11 +32,13 @@ class SplitCorpus:
                 candidates.offer(rank(document, f"held out {seed}"), document)
                 yield document
 
-        vocabulary = vocabulary_sample(surveyed(), seed) if learning else [*deque(surveyed(), 2)]
-        ranked = list(dict.fromkeys(candidates.documents()))
-        vocabulary = vocabulary if learning else ranked + vocabulary
-        budget = HELD_OUT_SHARE * characters
-        self._held_out = _within(ranked, map(len, ranked), budget) if hold_out else []
+        if learning:
+            vocabulary = vocabulary_sample(surveyed(), seed)
+        else:  # The last documents too, in case one huge document is the only candidate.
+            last = deque(surveyed(), maxlen=2)
+            vocabulary = [*candidates.documents(), *last]
+        ranked = list(dict.fromkeys(candidates.documents())) if hold_out else []
+        self._held_out = _within(ranked, map(len, ranked), HELD_OUT_SHARE * characters)
         held = set(self._held_out)
         self.vocabulary_sample = [document for document in vocabulary if document not in held]
         if not self.vocabulary_sample:
