@@ -24,10 +24,8 @@ FILES = {
     "tag": "uner_en_ewt/en_ewt-ud-test.iob2",
     "span": "xquad/xquad.en.json",
 }
-KOREAN = {
-    "minilm": "sentence-transformers/all-MiniLM-L6-v2",  # Its pieces hold Hangul's letters.
-    "base": "google-bert/bert-base-multilingual-cased",
-}
+# MiniLM's pieces hold Hangul's letters.
+KOREAN = MODELS | {"base": "google-bert/bert-base-multilingual-cased"}
 SECONDS = 4  # of timed steps, about
 
 

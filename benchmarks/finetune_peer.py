@@ -103,7 +103,7 @@ class Split:
 
 
 def main(mode: str, workdir: Path, steps: int) -> None:
-    """`mode` is `train`, or the peer whose steps to time: `default` or `tuned`."""
+    """`mode` is `train`, or `tuned` to time the steps."""
     settings = load_settings(workdir / "config.json")
     train, preparation = settings.train, Preparation(settings, *starting_point(settings))
     splits = {
@@ -120,9 +120,9 @@ def main(mode: str, workdir: Path, steps: int) -> None:
         return model(**inputs).loss
 
     if mode != "train":
-        chosen = choose_batches(splits["train"].lengths, train.batch_size, steps, mode == "tuned")
+        chosen = choose_batches(splits["train"].lengths, train.batch_size, steps, grouped=True)
         batches = [splits["train"].collate(batch) for batch in chosen]
-        rate = training_rate(model, loss_of, batches, mode == "tuned")
+        rate = training_rate(model, loss_of, batches, tuned=True)
         flops = forward_flops(config.to_dict(), splits["train"].lengths)
         print(json.dumps({"tokens_per_second": rate, "flops": 3 * flops}))
         return

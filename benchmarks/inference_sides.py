@@ -11,7 +11,7 @@ import numpy as np
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It would report to its makers.
 
-BATCH_TOKENS = 1024  # of the peers on a CPU, where larger batches are slower
+BATCH_TOKENS = 1024  # of the peers on a CPU
 
 
 def create(source: str, folder: str) -> None:

@@ -47,9 +47,10 @@ def compare(size: str, kind: str, length: int, folder: Path) -> Iterator[Row]:
     of_limit = rate * 3 * forward_flops(model, lengths, 0.15) / machine()["rate"]
     for peer in ("tuned", "rewritten", "default")[: 3 if (kind, length) == INPUTS[1] else 1]:
         tuned = peer != "default"
+        timed = their_steps if tuned else their_steps // 4
         theirs = measure(
             "benchmarks.pretrain_peer",
-            *(peer, workdir, folder / "examples.npz", batch_size, their_steps // (2 - tuned) ** 2),
+            *(peer, workdir, folder / "examples.npz", batch_size, timed),
             environment=KEEP_FREED_MEMORY if tuned else {},
         )
         row = Row(

@@ -19,7 +19,7 @@ SOURCES = {
 
 @functools.cache
 def texts(kind: str) -> list[str]:
-    """The last first: the fast paths were tuned on the beginnings of files."""
+    """The file's lines, last first. Long ones are those of over 100 characters."""
     lines = list(open_corpus(str(SHARED_DATA / SOURCES[kind]), layout="line").documents())[::-1]
     return [line for line in lines if len(line) > 100] if kind.endswith("long") else lines
 

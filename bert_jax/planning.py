@@ -39,8 +39,7 @@ class Setup:
         self.dataset = self._with_named_splits(dataset, settings)
         self.shapes = self.task.parameter_shapes(self.config)
 
-        defaults = DEFAULTS | {"train.dropout": True}
-        defaults |= self.task.defaults(settings, self.config, shards.audit)
+        defaults = DEFAULTS | self.task.defaults(settings, self.config, shards.audit)
         if settings.train.steps or settings.train.epochs:
             defaults |= {"train.steps": None, "train.epochs": None}
         settings = settings.with_defaults(defaults | self._settled(settings))

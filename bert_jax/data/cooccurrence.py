@@ -49,6 +49,6 @@ def _pair_counts(shards: Shards) -> list[sparse.csr_array]:
 
 
 def _weighed(counts: sparse.csr_array) -> sparse.csr_array:
-    """Roots of the counts, relative to both tokens' frequencies. They served better than PMI."""
+    """Roots of the counts, relative to both tokens' frequencies."""
     rows, columns = ((counts.sum(axis) + _PRIOR) ** -0.5 for axis in (1, 0))
     return (sparse.diags_array(rows) @ counts @ sparse.diags_array(columns)).sqrt()

@@ -19,7 +19,7 @@ def write_examples(path: Path, arrays: dict[str, np.ndarray]) -> None:
         example += _field(1, _field(1, name.encode()) + _field(2, _field(1, _field(1, value))))
         places[name] = slice(len(example) - len(value), len(example))
     framed = np.frombuffer(_field(1, example), np.uint8)
-    records = np.tile(framed, (len(arrays[name]), 1))
+    records = np.tile(framed, (len(next(iter(arrays.values()))), 1))
     for name, array in arrays.items():
         values = np.ascontiguousarray(array).reshape(len(array), -1).view(np.uint8)
         records[:, -len(example) :][:, places[name]] = values

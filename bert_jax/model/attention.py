@@ -58,7 +58,7 @@ def _attend(
     query: Array, key: Array, value: Array, visible: Array, keep: Array | None, precision: Precision
 ) -> Array:
     """Heads come first here. Passes over the [R, N, Q, L] weights are most of a long row's time.
-    The hand-written gradient makes a third as many as autodiff, and never transposes them."""
+    The hand-written gradient makes fewer than autodiff, and never transposes them."""
     return _forward(query, key, value, visible, keep, precision)[0]
 
 

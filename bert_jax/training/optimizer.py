@@ -14,7 +14,11 @@ from bert_jax.config import TrainSettings, unknown
 from bert_jax.errors import UserError
 from bert_jax.model.config import ModelConfig
 
-DEFAULTS: dict[str, Any] = {"train.optimizer": "adamw", "train.weight_decay": 0.01}
+DEFAULTS: dict[str, Any] = {
+    "train.optimizer": "adamw",
+    "train.weight_decay": 0.01,
+    "train.dropout": True,
+}
 OPTIMIZERS = (
     *("adamw", "adam", "adabelief", "adafactor", "adagrad", "adamaxw", "adan", "amsgrad"),
     *("lamb", "lion", "muon", "nadamw", "radam", "rmsprop", "sgd", "yogi"),
