@@ -3,7 +3,7 @@
 import argparse
 import re
 
-from benchmarks import data, finetune, inference, pretrain
+from benchmarks import data, finetune, generate, inference, pretrain, word2vec
 from benchmarks.common import SHARED_DATA, Table, machine, require, scratch
 
 
@@ -12,7 +12,7 @@ def main() -> None:
     arguments.add_argument("only", nargs="?", default="", help="a pattern that cases must match")
     arguments.add_argument("--list", action="store_true", help="only name the cases")
     options = arguments.parse_args()
-    parts = pretrain, finetune, inference, data
+    parts = pretrain, finetune, inference, data, word2vec, generate
     cases = [case for part in parts for case in part.cases() if re.search(options.only, case[0])]
     if options.list:
         print(*dict(cases), sep="\n")

@@ -10,9 +10,14 @@ from bert_jax.loading import load_bundle
 from bert_jax.model.config import ModelConfig, model_keys
 from bert_jax.storage import as_path, read_json
 from bert_jax.tasks import task_type
+from bert_jax.tasks.protocol import TableTask
 from bert_jax.text.tokenizer import Tokenizer
 
 _TUNABLE = ("hidden_dropout_prob", "attention_probs_dropout_prob", "initializer_range")
+_ENCODER_ONLY = (
+    *("init_from", "init_vectors", "model_config"),
+    *("train.optimizer", "train.freeze", "train.layer_decay", "train.clip_norm"),
+)
 
 
 class Architecture:
@@ -27,8 +32,8 @@ class Architecture:
             self._inherit(keys, "model_config")
         if pretrained:
             self._inherit(dataclasses.asdict(pretrained.config), "init_from")
-        elif "hidden_size" not in self._keys:
-            self._keys = task_type(settings.task).default_size | self._keys
+        else:
+            self._keys = task_type(settings.task).sized(self._keys)
         self.draft = self._config(settings.data.max_length or 0, 1)
 
     def config(self, tokenizer: Tokenizer, max_length: int) -> ModelConfig:
@@ -65,5 +70,23 @@ class Architecture:
 
 
 def starting_point(settings: Settings) -> tuple[Architecture, Bundle | None]:
-    pretrained = load_bundle(settings.init_from) if settings.init_from else None
-    return Architecture(settings, pretrained), pretrained
+    """The second is what `init_from` or `init_vectors` names."""
+    _check_origins(settings)
+    source = settings.init_from or settings.init_vectors
+    pretrained = load_bundle(source) if source else None
+    if pretrained and isinstance(pretrained.task, TableTask) != bool(settings.init_vectors):
+        kind, key = ("an encoder", "from") if settings.init_vectors else ("vectors", "vectors")
+        raise UserError(f"{source} holds {kind}. Give it as init_{key}.")
+    return Architecture(settings, pretrained if settings.init_from else None), pretrained
+
+
+def _check_origins(settings: Settings) -> None:
+    keys, usual = settings.flat(), Settings().flat() | {"train.optimizer": "sgd"}
+    if issubclass(task_type(settings.task), TableTask):
+        allowed = {key: (None, usual[key]) for key in _ENCODER_ONLY}
+        if idle := [key for key in allowed if keys[key] not in allowed[key]]:
+            raise UserError(f"`{settings.task}` has no use for {', '.join(idle)}. Unset that.")
+    if settings.init_vectors and (
+        settings.init_from or keys["train.start"] not in (None, "counted")
+    ):
+        raise UserError("init_vectors starts a new encoder. Unset init_from and train.start.")

@@ -44,6 +44,15 @@ def add_precision_flag(arguments: argparse.ArgumentParser) -> None:
     )
 
 
+def add_search_flags(arguments: argparse.ArgumentParser) -> None:
+    arguments.add_argument("--beams", type=int, help="generate: 1 is greedy (default: as trained)")
+    arguments.add_argument("--max_tokens", type=int, help="generate: the longest output")
+
+
+def given(options: argparse.Namespace, *names: str) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(options, name)) is not None}
+
+
 def add_model_and_file(arguments: argparse.ArgumentParser) -> None:
     arguments.add_argument("model", metavar="MODEL", help=MODEL_HELP)
     arguments.add_argument("file", metavar="FILE", nargs="?", help="default: standard input")
@@ -52,9 +61,9 @@ def add_model_and_file(arguments: argparse.ArgumentParser) -> None:
 
 
 def data_settings(options: argparse.Namespace) -> DataSettings:
-    types, given = key_types(DataSettings), vars(options)
-    names = given.keys() & _DATA_FLAGS.keys()
-    return DataSettings(**{name: convert(f"--{name}", given[name], types[name]) for name in names})
+    types, values = key_types(DataSettings), vars(options)
+    names = values.keys() & _DATA_FLAGS.keys()
+    return DataSettings(**{name: convert(f"--{name}", values[name], types[name]) for name in names})
 
 
 def parse_with_config(

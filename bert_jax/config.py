@@ -22,7 +22,8 @@ class Range(NamedTuple):
 Count = Annotated[int, Range(1)]
 Amount = Annotated[float, Range(0)]
 Share = Annotated[float, Range(0, 0.999)]
-VocabKind = Literal["bpe", "unigram", "wordpiece", "char"]
+Beams = Annotated[int, Range(1, 64)]
+VocabKind = Literal["bpe", "unigram", "wordpiece", "char", "word"]
 PrecisionName = Literal["auto", "bfloat16", "float32"]
 PoolingName = Literal["cls", "mean", "max"]
 Keep = Literal["head", "tail", "both"]
@@ -33,6 +34,15 @@ AttentionName = Literal["auto", "plain", "cudnn", "splash"]
 class VocabSettings:
     size: Count = 32_000
     kind: VocabKind = "bpe"
+    min_count: Count = 5
+
+
+@dataclass(frozen=True)
+class VectorSettings:
+    method: Literal["skipgram", "cbow"] = "skipgram"
+    window: Annotated[int, Range(1, 100)] = 5
+    negatives: Annotated[int, Range(1, 100)] = 5
+    subsample: Share = 0.001
 
 
 @dataclass(frozen=True)
@@ -40,6 +50,7 @@ class HeadSettings:
     pooling: PoolingName = "cls"
     layers: Count = 1
     dropout: Share | None = None
+    beams: Beams = 1
 
 
 @dataclass(frozen=True)
@@ -102,11 +113,13 @@ class MeshSettings:
 class Settings:
     task: str = "pretrain"
     init_from: str | None = None
+    init_vectors: str | None = None
     tokenizer: str | None = None
     model_config: str | None = None
     model: dict[str, Any] = field(default_factory=dict)  # only the keys that were set
     vocab: VocabSettings = VocabSettings()
     head: HeadSettings = HeadSettings()
+    vectors: VectorSettings = VectorSettings()
     data: DataSettings = DataSettings()
     train: TrainSettings = TrainSettings()
     mesh: MeshSettings = MeshSettings()

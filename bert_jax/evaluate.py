@@ -9,12 +9,14 @@ def main(argv: cli.Arguments = None) -> None:
     arguments.add_argument("data", metavar="DATA", help="files, or the held-out part of records")
     cli.add_data_flags(arguments, "text", "text_pair", "label", "separator", "layout", "limit")
     cli.add_precision_flag(arguments)
+    cli.add_search_flags(arguments)
     options = arguments.parse_args(argv)
     data = cli.data_settings(options)
 
     from bert_jax.inference import load
 
-    cli.show(load(options.model, options.precision).evaluate(options.data, **vars(data)))
+    asked = vars(data) | cli.given(options, "beams", "max_tokens")
+    cli.show(load(options.model, options.precision).evaluate(options.data, **asked))
 
 
 if __name__ == "__main__":

@@ -9,13 +9,14 @@ from bert_jax.bundle import DETAILS_KEY, FORMAT_VERSION, Bundle
 from bert_jax.console import say
 from bert_jax.errors import UserError
 from bert_jax.hub import local_folder
-from bert_jax.interop import huggingface, sentence_transformers, tf1
+from bert_jax.interop import huggingface, sentence_transformers, tf1, word2vec
 from bert_jax.interop.names import from_torch, torch_names
 from bert_jax.model.bert import by_path, from_paths
 from bert_jax.model.config import ModelConfig, model_keys
 from bert_jax.storage import in_bucket, read_json, require_version
 from bert_jax.tasks import recognize, saved_head
 from bert_jax.tasks.head import Head
+from bert_jax.tasks.protocol import TableTask
 from bert_jax.text.importers import TOKENIZER_PATTERNS, load_tokenizer
 from bert_jax.training.workdir import Workdir, saved_steps
 
@@ -51,12 +52,18 @@ def _from_checkpoint(workdir: Workdir, step: int) -> Bundle:
 
 def _from_folder(source: str | Path) -> Bundle:
     folder = local_folder(source, (*TOKENIZER_PATTERNS, *sentence_transformers.PATTERNS))
+    task = None
     if tf1.is_checkpoint(folder) and not huggingface.weight_files(folder):
         config = _config(values := tf1.read_config(folder), source)
         tensors = tf1.read_tensors(folder)
     elif (folder / huggingface.CONFIG_FILE).is_file():
         # Another architecture is refused before its weights are downloaded.
         config = _config(values := read_json(folder / huggingface.CONFIG_FILE), source)
+        task = _saved_head(folder, values) if DETAILS_KEY in values else None
+        if isinstance(task, TableTask):
+            files = local_folder(source, (word2vec.VECTORS_FILE, word2vec.CONTEXTS_FILE))
+            params = word2vec.read_vectors(files, task.tokenizer)
+            return Bundle(config, task, params, values[DETAILS_KEY]["history"])
         tensors = huggingface.read_tensors(_weight_files(source, folder))
     else:
         raise UserError(
@@ -67,7 +74,6 @@ def _from_folder(source: str | Path) -> Bundle:
     found, unused = from_torch(tensors, config)
     params = from_paths(found)
     # transformers copies our details into what it saves, even after giving the model a new head.
-    task = _saved_head(folder, values) if DETAILS_KEY in values else None
     if not (task and task.describes(values, params, config)):
         task = recognize(task.tokenizer if task else load_tokenizer(folder), config, values, params)
     _check(source, config, task, found, unused)

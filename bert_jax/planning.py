@@ -6,7 +6,7 @@ from typing import Any
 
 from bert_jax.architecture import Architecture
 from bert_jax.bundle import Bundle
-from bert_jax.config import Settings
+from bert_jax.config import Settings, TrainSettings
 from bert_jax.console import say
 from bert_jax.data.order import Plan
 from bert_jax.data.records import is_records
@@ -16,8 +16,10 @@ from bert_jax.hosts import from_leader
 from bert_jax.loading import public_name
 from bert_jax.model.bert import Bert, Params, by_path, count_parameters
 from bert_jax.model.initial import add_token_vectors, make_position_aware, random_params
+from bert_jax.model.layers import Kernels
 from bert_jax.preparation import read_split
 from bert_jax.tasks import task_type
+from bert_jax.tasks.protocol import TableTask
 from bert_jax.training import hardware
 from bert_jax.training.optimizer import DEFAULTS, layer_rates, make_optimizer
 from bert_jax.training.sharding import make_mesh
@@ -34,7 +36,11 @@ class Setup:
         shards = dataset.splits["train"]
         if not shards.sizes:
             raise UserError(f"{settings.data.train} holds nothing to train on.")
-        self.task = task_type(settings.task).for_training(dataset, settings).for_split(shards)
+        kind = task_type(settings.task)
+        if not settings.init_from:
+            start = "counted" if settings.init_vectors else kind.start
+            settings = settings.with_defaults({"train.start": start})
+        self.task = kind.for_training(dataset, settings).for_split(shards)
         self.config = architecture.config(dataset.tokenizer, self.task.max_length)
         self.dataset = self._with_named_splits(dataset, settings)
         self.shapes = self.task.parameter_shapes(self.config)
@@ -50,32 +56,44 @@ class Setup:
         self.steps = train.steps or math.ceil((train.epochs or 1) * self.plan.steps_per_epoch)
         self.settings = settings.with_defaults({"train.eval_every": _tenth(self.steps)})
 
-        paths = [
-            path for path in by_path(self.shapes) if not path.startswith(self.task.spare_parts)
-        ]
-        self.optimizer = make_optimizer(train, self.steps, layer_rates(paths, self.config, train))
         self.mesh = make_mesh(settings.mesh.fsdp)
-        trained = self.config if train.dropout else self.config.without_dropout()
-        kernels = hardware.choose_kernels(
-            trained, train.precision, train.attention, True, self.plan.row_length
-        )
-        kernels = dataclasses.replace(kernels, remat=train.remat)
-        self.bert = Bert(trained, kernels)
-        parameters = count_parameters(self.shapes)
-        fitting = hardware.rows_that_fit(self.config, kernels, self.plan.row_length, parameters)
-        self.accumulation = train.accumulation or _passes(self.plan.rows, self.mesh.size, fitting)
+        if isinstance(self.task, TableTask):
+            self.bert, self.accumulation, rates = Bert(self.config, Kernels()), 1, {}
+            self.device = hardware.describe_devices(None)
+        else:
+            self.bert, self.accumulation = self._encoder(train)
+            spare = self.task.spare_parts
+            paths = [path for path in by_path(self.shapes) if not path.startswith(spare)]
+            rates = layer_rates(paths, self.config, train)
+            self.device = hardware.describe_devices(self.bert.kernels)
+        self.optimizer = make_optimizer(train, self.steps, rates)
         self.rows_per_pass = -(-self.plan.rows // (self.mesh.size * self.accumulation))  # a device
         self.rows_per_evaluation = max(
             self.rows_per_pass, hardware.inference_rows(self.plan.row_length)
         )
         self.padded_rows = self.rows_per_pass * self.mesh.size * self.accumulation
 
+    def _encoder(self, train: TrainSettings) -> tuple[Bert, int]:
+        """The network as it trains here, and the passes that a step takes."""
+        config, length = (
+            self.config if train.dropout else self.config.without_dropout(),
+            self.plan.row_length,
+        )
+        kernels = hardware.choose_kernels(config, train.precision, train.attention, True, length)
+        kernels = dataclasses.replace(kernels, remat=train.remat)
+        fitting = hardware.rows_that_fit(config, kernels, length, count_parameters(self.shapes))
+        passes = train.accumulation or _passes(self.plan.rows, self.mesh.size, fitting)
+        return Bert(config, kernels), passes
+
     def initial_params(self, pretrained: Bundle | None) -> Params:
+        if isinstance(self.task, TableTask):
+            return self.task.initial_params(self.config, self.settings, self.dataset)
+        vectors, pretrained = (None, pretrained) if self.settings.init_from else (pretrained, None)
         shapes: Params = self.shapes | ({"encoder": {}} if pretrained else {})  # not drawn in vain
         params = random_params(shapes, self.config, self.settings.train.seed)
         self.task.initialize(params, self.settings, self.dataset)
         if not pretrained:
-            self._inform(params)
+            self._inform(params, vectors)
             return params
         parts = [part for part in pretrained.params if part in self.shapes]
         taken = [part for part in parts if self.task.can_reuse(part, pretrained.task)]
@@ -87,29 +105,31 @@ class Setup:
                 say(f"{fate}: {', '.join(left)}")
         return params | {part: pretrained.params[part] for part in taken}
 
-    def _inform(self, params: Params) -> None:
+    def _inform(self, params: Params, vectors: Bundle | None) -> None:
         """Gives a random encoder what `train.start` lets it know beforehand."""
         start, shards = self.settings.train.start, self.dataset.splits["train"]
         if start != "random":
             make_position_aware(params["encoder"], self.config)
-        if start == "counted":
+        if vectors:
+            table = vectors.params["words"]["table"][: len(shards.token_counts)]
+        elif start == "counted":
             from bert_jax.data.cooccurrence import token_vectors  # It imports scikit-learn.
 
-            vectors = from_leader(token_vectors(shards))
-            add_token_vectors(params, self.config, vectors, shards.token_counts)
+            table = from_leader(token_vectors(shards))
+        else:
+            return
+        add_token_vectors(params, self.config, table, shards.token_counts)
 
     def origin(self) -> dict[str, Any]:
         """For the model card."""
-        sources = {"init_from": self.settings.init_from, "data": self.settings.data.train}
+        sources = {key: getattr(self.settings, key) for key in ("init_from", "init_vectors")}
+        sources["data"] = self.settings.data.train
         return {key: public_name(source) for key, source in sources.items() if source}
 
     def describe(self) -> None:
         config, plan, train = self.config, self.plan, self.settings.train
-        say(f"Device: {hardware.describe_devices(self.bert.kernels)}")
-        say(
-            f"Model: {config.num_hidden_layers} layers of {config.hidden_size}, "
-            f"{count_parameters(self.shapes):,} parameters"
-        )
+        say(f"Device: {self.device}")
+        say(f"Model: {self.task.describe(config)}, {count_parameters(self.shapes):,} parameters")
         describe_dataset(self.dataset)
         empty = self.padded_rows - plan.rows
         say(
@@ -120,7 +140,7 @@ class Setup:
         say(
             f"Run: {self.steps:,} steps ({self.steps / plan.steps_per_epoch:.3g} epochs), "
             f"{train.optimizer} at {train.learning_rate:.3g}"
-            + ("" if train.dropout else ", without dropout")
+            + ("" if train.dropout or isinstance(self.task, TableTask) else ", without dropout")
         )
 
     def _with_named_splits(self, dataset: Dataset, settings: Settings) -> Dataset:
@@ -140,7 +160,6 @@ class Setup:
             "data.max_length": self.task.max_length,
             "data.lowercase": lowercase,
             "train.metric": self.task.metric,
-            "train.start": None if settings.init_from else self.task.start,
         }
 
 

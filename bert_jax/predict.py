@@ -17,7 +17,9 @@ def main(argv: cli.Arguments = None) -> None:
     arguments.add_argument(
         "--keep", action="append", default=[], metavar="COLUMN", help="copy a column to the output"
     )
-    arguments.add_argument("--top_k", type=int, help="candidates for each [MASK] (default: 5)")
+    arguments.add_argument(
+        "--top_k", type=int, help="candidates for each [MASK] (5), or nearest words (10)"
+    )
     arguments.add_argument(
         "--unanswerable",
         action="store_true",
@@ -27,6 +29,7 @@ def main(argv: cli.Arguments = None) -> None:
     arguments.add_argument(
         "--keep_spaces", action="store_true", default=None, help="spacing: only add spaces"
     )
+    cli.add_search_flags(arguments)
     options = arguments.parse_intermixed_args(argv)
     data = cli.data_settings(options)
     keep = [name for names in options.keep for name in names.split(",")]
@@ -39,11 +42,7 @@ def main(argv: cli.Arguments = None) -> None:
     from bert_jax.output import write_predictions
 
     model = load(options.model, options.precision)
-    asked = {
-        name: value
-        for name in ("top_k", "unanswerable", "keep_spaces")
-        if (value := getattr(options, name)) is not None
-    }
+    asked = cli.given(options, "top_k", "unanswerable", "keep_spaces", "beams", "max_tokens")
     if options.file is None and sys.stdin.isatty():
         sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
         # One at a time, so that each line is answered at once.

@@ -18,7 +18,7 @@ from bert_jax.storage import as_path
 from bert_jax.tasks import task_type
 from bert_jax.tasks.protocol import Source, Task
 from bert_jax.text.importers import load_tokenizer
-from bert_jax.text.learn import learn_tokenizer
+from bert_jax.text.learn import learn_tokenizer, learn_words
 from bert_jax.text.tokenizer import Tokenizer
 from bert_jax.training.workdir import shapes_records
 
@@ -39,8 +39,11 @@ class Preparation:
         self._settings = settings
         given = given_tokenizer(settings, pretrained)
         source = task_type(settings.task).open(settings, architecture.draft)
-        self.tokenizer = given or _own_or_learned(source, settings)
-        _check_fit(self.tokenizer, source)
+        if not given and (own := source.own_tokenizer()):
+            given = load_tokenizer(own, data.lowercase)
+        self.tokenizer = given or _learned(source, settings)
+        if given and given.is_subword:
+            _check_fit(given, source)
         self.task, self.splits = source.featurize(self.tokenizer)
         config = architecture.config(self.tokenizer, self.task.max_length)
         for name, files in (("eval", data.eval), ("test", data.test)):
@@ -67,11 +70,11 @@ def given_tokenizer(settings: Settings, pretrained: Bundle | None) -> Tokenizer 
     named = settings.tokenizer and load_tokenizer(settings.tokenizer, settings.data.lowercase)
     if not pretrained:
         return named or None
-    own = pretrained.task.tokenizer
+    own, key = pretrained.task.tokenizer, "init_from" if settings.init_from else "init_vectors"
     if named and named.fingerprint != own.fingerprint:
-        raise UserError("tokenizer differs from that of init_from, which brings its own. Unset it.")
+        raise UserError(f"tokenizer differs from that of {key}, which brings its own. Unset it.")
     if settings.data.lowercase not in (None, own.lowercase):
-        raise UserError(f"data.lowercase conflicts with init_from ({own.describe()}). Unset it.")
+        raise UserError(f"data.lowercase conflicts with {key} ({own.describe()}). Unset it.")
     return own
 
 
@@ -123,11 +126,11 @@ def input_hashes(data: DataSettings) -> dict[str, str]:
     return hashes
 
 
-def _own_or_learned(source: Source, settings: Settings) -> Tokenizer:
-    if path := source.own_tokenizer():
-        return load_tokenizer(path, settings.data.lowercase)
-    lines, vocab = lines_of(source.sample()), settings.vocab
-    return learn_tokenizer(lines, vocab.size, vocab.kind, bool(settings.data.lowercase))
+def _learned(source: Source, settings: Settings) -> Tokenizer:
+    vocab, lowercase = settings.vocab, bool(settings.data.lowercase)
+    if vocab.kind == "word":
+        return learn_words(source.all_text(), vocab.size, vocab.min_count, lowercase)
+    return learn_tokenizer(lines_of(source.sample()), vocab.size, vocab.kind, lowercase)
 
 
 def _check_fit(tokenizer: Tokenizer, source: Source) -> None:

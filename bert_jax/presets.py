@@ -43,6 +43,7 @@ _KEYS = key_types(Settings) | {
 }
 _PATH_KEYS = (
     "init_from",
+    "init_vectors",
     "tokenizer",
     "model_config",
     "data.train",

@@ -203,7 +203,7 @@ class Run:
             "wall_seconds": time.time() - self._started,
             "fill": setup.dataset.splits["train"].audit["fill"],
             "parameters": count_parameters(setup.shapes),
-            "device": hardware.describe_devices(setup.bert.kernels),
+            "device": setup.device,
             "data": {name: shards.audit for name, shards in setup.dataset.splits.items()},
         } | scores
         if is_leader():

@@ -16,6 +16,12 @@ def main(argv: cli.Arguments = None) -> None:
         "--size", type=int, default=VocabSettings.size, help="%(default)s pieces"
     )
     arguments.add_argument("--kind", choices=typing.get_args(VocabKind), default=VocabSettings.kind)
+    arguments.add_argument(
+        "--min_count",
+        type=int,
+        default=VocabSettings.min_count,
+        help="of a whole word (%(default)s)",
+    )
     arguments.add_argument("--lowercase", action="store_true")
     arguments.add_argument("--seed", type=int, default=0, help="for the sample of a large corpus")
     cli.add_data_flags(arguments, "text", "separator", "layout")
@@ -24,15 +30,18 @@ def main(argv: cli.Arguments = None) -> None:
 
     from bert_jax.data.corpus import corpus_of
     from bert_jax.data.sampling import lines_of, vocabulary_sample
-    from bert_jax.text.learn import learn_tokenizer
+    from bert_jax.text.learn import learn_tokenizer, learn_words
 
     data = cli.data_settings(options)
     corpora = [corpus_of(source, data) for source in options.sources]
     for description in dict.fromkeys(corpus.describe() for corpus in corpora):
         say(f"Corpus: {description}")
     documents = (document for corpus in corpora for document in corpus.documents())
-    lines = lines_of(vocabulary_sample(documents, options.seed))
-    tokenizer = learn_tokenizer(lines, options.size, options.kind, options.lowercase)
+    if options.kind == "word":
+        tokenizer = learn_words(documents, options.size, options.min_count, options.lowercase)
+    else:
+        lines = lines_of(vocabulary_sample(documents, options.seed))
+        tokenizer = learn_tokenizer(lines, options.size, options.kind, options.lowercase)
     with whole_folder(options.output) as folder:
         tokenizer.save(folder)
     print(f"{options.output}: {tokenizer.describe()}")

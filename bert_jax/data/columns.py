@@ -13,6 +13,7 @@ _TEXT_NAME = re.compile(
 )
 _OTHER_NAME = re.compile(
     r"(id|idx|index|label|class|category|target|score|rating|sentiment|title|question|answer"
+    r"|source|src|tgt|input|output|summary|translation|원문|요약|입력|출력"
     r"|premise|hypothesis|text|sentence|번호|제목|라벨|레이블|점수|평점)[s_ ]?[12ab]?",
     re.IGNORECASE,
 )

@@ -15,7 +15,7 @@ _PRIOR = 5  # occurrences, which keep a rare token's few neighbours from countin
 
 
 def token_vectors(shards: Shards) -> np.ndarray:
-    """[vocabulary, at most SIZE], of length 1, or 0 for a token that never occurs.
+    """[vocabulary, at most SIZE], with zeros for a token that never occurs.
 
     Tokens get like vectors if they have like predecessors, successors and surroundings.
     """
@@ -28,7 +28,7 @@ def token_vectors(shards: Shards) -> np.ndarray:
     )
     vectors = (left * strengths**0.75)[:, 1:]  # The first direction is only frequency.
     vectors[near.sum(0) + near.sum(1) == 0] = 0
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-6)
+    return vectors
 
 
 def _pair_counts(shards: Shards) -> list[sparse.csr_array]:

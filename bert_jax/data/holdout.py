@@ -47,6 +47,11 @@ class SplitCorpus:
                 "Give data.eval, or set data.layout=line."
             )
 
+    def surely_trained(self) -> Iterator[str]:
+        """The documents that no tokenizer would have held out."""
+        held = set(self._held_out)
+        return (document for document in self._documents() if document not in held)
+
     def split(self, tokenizer: Tokenizer) -> tuple[Iterator[str], list[str]]:
         """The training documents, read lazily, and the held-out ones."""
         lengths = (n for part in chunked(self._held_out) for n in tokenizer.encode_ids(part)[1])

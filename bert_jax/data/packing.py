@@ -4,11 +4,14 @@ import heapq
 from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
 from bert_jax.batch import Batch, Examples, Labels, Outputs, map_arrays
 from bert_jax.text.tokenizer import Tokenizer
+
+PREDICTIONS = "predictions"  # an example label: how many of a row's prediction slots it takes
 
 
 def frame(ids: np.ndarray, first: np.ndarray, second: np.ndarray, tokenizer: Tokenizer) -> Examples:
@@ -115,12 +118,14 @@ def pack(examples: Examples, row_length: int, rows: np.ndarray | None = None) ->
 def redeal(batch: Batch, random: np.random.Generator) -> Batch:
     """Gives each example new neighbours, by exchanging places among equally long ones.
 
-    The rows keep their shape, so every epoch has the same number of steps.
+    The rows keep their shape and their number of predictions, so every epoch has the same plan.
     """
     used, real = batch.lengths > 0, batch.real
     lengths = batch.lengths[used]
     sources = np.empty(len(lengths), int)
-    sources[np.argsort(lengths, kind="stable")] = np.lexsort((random.random(len(lengths)), lengths))
+    predictions: Any = batch.example_labels.get(PREDICTIONS, batch.lengths)
+    kinds = predictions[used], lengths
+    sources[np.lexsort(kinds)] = np.lexsort((random.random(len(lengths)), *kinds))
     tokens = token_places(lengths, sources)
 
     def moved(

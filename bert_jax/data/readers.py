@@ -9,6 +9,7 @@ from bert_jax.data.corpus import FILES_INSPECTED
 from bert_jax.data.files import expand
 from bert_jax.data.folders import are_documents, read_documents, refuse_mixed_splits
 from bert_jax.data.inputs import Input
+from bert_jax.data.mappings import read_mappings
 from bert_jax.data.questions import read_questions
 from bert_jax.data.reading import Reading, Request, Target
 from bert_jax.data.texts import open_texts, read_texts
@@ -20,6 +21,7 @@ _FORMS = {  # how a file becomes a table, and how a table becomes inputs
     "text": (open_texts, read_texts),
     "tokens": (open_tokens, read_tokens),
     "question": (open_texts, read_questions),
+    "mapping": (open_texts, read_mappings),
 }
 
 Part = Callable[[], Reading | None]  # Opens a file anew. None is an empty file.
@@ -75,8 +77,8 @@ def open_inputs(
 ) -> Inputs:
     """Finds the files and checks the heads of the first few, so that mistakes show at once.
 
-    `form` is "text", "tokens" or "question". Without a `target` no labels are read. `trained` is
-    the `columns` of a model's training data, and `keep` names cells to carry along.
+    `form` is a key of `_FORMS`. Without a `target` no labels are read. `trained` is the `columns`
+    of a model's training data, and `keep` names cells to carry along.
     """
     request = Request(data, target, dict(trained or {}), keep)
     open_file, read = _FORMS[form]

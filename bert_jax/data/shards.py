@@ -9,6 +9,7 @@ import numpy as np
 from bert_jax.batch import Batch
 from bert_jax.console import say
 from bert_jax.data.inputs import Input
+from bert_jax.data.packing import PREDICTIONS
 from bert_jax.text.tokenizer import Tokenizer
 
 
@@ -36,7 +37,10 @@ class Audit:
         self.length_counts += np.bincount(
             rows.lengths[rows.lengths > 0], minlength=real.shape[1] + 1
         )
-        for name, count in (chunk.counts | {"rows": rows.rows}).items():
+        counts = chunk.counts | {"rows": rows.rows}
+        if PREDICTIONS in rows.example_labels:
+            counts[f"most_{PREDICTIONS}"] = rows.example_labels[PREDICTIONS].sum(1).max(initial=0)
+        for name, count in counts.items():
             combine = max if name.startswith("most_") else sum
             self.counts[name] = combine([self.counts.get(name, 0), int(count)])
 

@@ -15,8 +15,8 @@ _HEAD_SHARE = {"head": 1, "both": 0.25, "tail": 0}  # An ending tends to hold th
 
 def encode_inputs(
     inputs: Sequence[Input], tokenizer: Tokenizer, max_length: int, keep: Keep = "head"
-) -> tuple[Examples, int]:
-    """The examples, and how many of them were cut. A pair loses from its longer text first."""
+) -> tuple[Examples, np.ndarray]:
+    """The examples, and whether each was cut. A pair loses from its longer text first."""
     paired = np.array([item.pair is not None for item in inputs], bool)
     ids, lengths = tokenizer.encode_ids(
         [text for item in inputs for text in (item.text, item.pair or "")]
@@ -32,4 +32,4 @@ def encode_inputs(
     ids = ids[ranges(starts.ravel(), np.stack([heads, kept - heads], axis=1).ravel())]
     spans = np.stack([kept.cumsum() - kept, kept.cumsum()], axis=1)
     examples = frame(ids, spans[::2], np.where(paired[:, None], spans[1::2], -1), tokenizer)
-    return examples, int((first + second > room).sum())
+    return examples, first + second > room

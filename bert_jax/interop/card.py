@@ -2,16 +2,15 @@
 
 from typing import Any
 
-from bert_jax.model.config import ModelConfig
 from bert_jax.storage import to_json
 
 
 def model_card(
-    config: ModelConfig, parameters: int, tokenizer: str, usage: str, history: dict[str, Any]
+    library: str, title: str, parameters: int, tokenizer: str, usage: str, history: dict[str, Any]
 ) -> str:
     sections = [
-        "---\nlibrary_name: transformers\ntags:\n- bert-jax\n---",
-        f"# {config.model_type.upper()}, {config.num_hidden_layers} layers of {config.hidden_size}",
+        f"---\nlibrary_name: {library}\ntags:\n- bert-jax\n---",
+        f"# {title}",
         f"{parameters:,} parameters, without pretraining heads. Tokenizer: {tokenizer}.",
         "## Use",
         f'```python\nfolder = "."  # this model\'s folder or hub name\n{usage}\n```',

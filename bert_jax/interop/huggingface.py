@@ -33,12 +33,16 @@ def write_weights(folder: Path, params: Params, config: ModelConfig, head: str) 
     if head == NO_HEAD:
         files[_SAFE] = {part: params[part] for part in params if part in BODY_PARTS}
         files[HEAD_FILE] = {part: params[part] for part in params if part not in BODY_PARTS}
+    for name, parts in files.items():
+        if tensors := to_torch(parts, config, with_head=head != NO_HEAD):
+            write_tensors(folder / name, tensors)
+
+
+def write_tensors(path: Path, tensors: dict[str, np.ndarray]) -> None:
     try:
-        for name, parts in files.items():
-            if tensors := to_torch(parts, config, with_head=head != NO_HEAD):
-                safetensors.numpy.save_file(tensors, folder / name, {"format": "pt"})
+        safetensors.numpy.save_file(tensors, path, {"format": "pt"})
     except safetensors.SafetensorError as error:
-        raise OSError(f"Cannot write the weights in {folder}: {error}") from None
+        raise OSError(f"Cannot write {path}: {error}") from None
 
 
 def weight_files(folder: Path) -> list[Path]:

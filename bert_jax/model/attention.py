@@ -3,6 +3,7 @@
 Dimensions: R rows, Q queries, L keys, N heads, D head size.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple, Protocol
 
@@ -15,14 +16,27 @@ from bert_jax.model.noise import RowKeys, kept
 
 
 class Mask(NamedTuple):
-    """A query sees the keys that share its sequence id. Padding sees only padding."""
+    """A query sees the keys that share its sequence id, unless their turn is later than its own.
+
+    Padding sees only padding.
+    """
 
     query_ids: Array  # [R, Q]
     key_ids: Array  # [R, L]
+    query_turns: Array | None = None
+    key_turns: Array | None = None
 
     def dense(self) -> Array:
         """[R, 1, Q, L]"""
-        return self.query_ids[:, None, :, None] == self.key_ids[:, None, None, :]
+        visible = self.query_ids[:, None, :, None] == self.key_ids[:, None, None, :]
+        if self.query_turns is None or self.key_turns is None:
+            return visible
+        return visible & (self.query_turns[:, None, :, None] >= self.key_turns[:, None, None, :])
+
+    def at(self, take: Callable[[Array], Array]) -> "Mask":
+        """For some of the queries."""
+        turns = None if self.query_turns is None else take(self.query_turns)
+        return self._replace(query_ids=take(self.query_ids), query_turns=turns)
 
 
 class Attend(Protocol):

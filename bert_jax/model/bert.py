@@ -14,6 +14,7 @@ from bert_jax.model.layers import Block, Kernels
 
 Params = dict[str, Any]
 Result = TypeVar("Result")
+_TRAINING_HEADS = ("masked_lm", "next_sentence", "contexts")
 
 
 class Bert(Block):
@@ -26,6 +27,10 @@ class Bert(Block):
         self.next_sentence = Classifier(self.config, self.kernels)
         self.classifier = Classifier(self.config, self.kernels)
         self.answer = Classifier(self.config, self.kernels)
+
+    @property
+    def params(self) -> Params:
+        return dict(self.variables["params"])
 
     @property
     def token_table(self) -> Array:
@@ -59,7 +64,7 @@ def from_paths(leaves: dict[str, Any]) -> Params:
 
 def count_parameters(params: Params) -> int:
     """Without the pretraining heads, as published sizes are."""
-    parts = [params[name] for name in params if name not in ("masked_lm", "next_sentence")]
+    parts = [params[name] for name in params if name not in _TRAINING_HEADS]
     return sum(leaf.size for leaf in jax.tree.leaves(parts))
 
 

@@ -3,6 +3,9 @@
 Dimensions: R rows, L tokens in a row, Q positions read by a head, H hidden size.
 """
 
+from functools import partial
+from typing import NamedTuple
+
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
@@ -13,17 +16,31 @@ from bert_jax.model.layers import Block, take_positions
 from bert_jax.model.noise import RowKeys, dropout, fold
 
 
+class Tokens(NamedTuple):
+    """What the encoder reads, each [R, L]."""
+
+    ids: Array
+    positions: Array
+    type_ids: Array
+    mask: Mask
+
+    @classmethod
+    def of(cls, batch: Batch) -> "Tokens":
+        sequences = batch.sequence_ids
+        return cls(batch.ids, batch.positions, batch.type_ids, Mask(sequences, sequences))
+
+
 class Encoder(Block):
     @nn.compact
     def __call__(
-        self, batch: Batch, keys: RowKeys | None = None, read: Array | None = None
+        self, batch: Batch | Tokens, keys: RowKeys | None = None, read: Array | None = None
     ) -> list[Array]:
         """The embeddings and each layer's output, [R, L, H]. Dropout is on when given keys.
 
         With `read` [R, Q], the last layer is computed at those positions only: [R, Q, H].
         """
-        config, sequence_ids = self.config, batch.sequence_ids
-        x = Embeddings(config, self.kernels, name="embeddings")(batch, fold(keys, 0))
+        config, tokens = self.config, batch if isinstance(batch, Tokens) else Tokens.of(batch)
+        x = Embeddings(config, self.kernels, name="embeddings")(tokens, fold(keys, 0))
         states = [self.dense("projection", x, config.hidden_size) if config.is_albert else x]
         kind = nn.remat(Layer) if self.kernels.remat else Layer
         layers = [
@@ -32,13 +49,13 @@ class Encoder(Block):
         for number in range(config.num_hidden_layers):
             layer = layers[number % len(layers)]
             wanted = read if number == config.num_hidden_layers - 1 else None
-            states.append(layer(states[-1], sequence_ids, fold(keys, number + 1), wanted))
+            states.append(layer(states[-1], tokens.mask, fold(keys, number + 1), wanted))
         return states
 
 
 class Embeddings(Block):
     @nn.compact
-    def __call__(self, batch: Batch, keys: RowKeys | None) -> Array:
+    def __call__(self, batch: Tokens, keys: RowKeys | None) -> Array:
         config = self.config
         size = config.embedding_size or config.hidden_size
         tokens = self.weight("tokens", config.vocab_size, size)
@@ -53,12 +70,11 @@ class Embeddings(Block):
 class Layer(Block):
     @nn.compact
     def __call__(
-        self, context: Array, sequence_ids: Array, keys: RowKeys | None, read: Array | None
+        self, context: Array, mask: Mask, keys: RowKeys | None, read: Array | None
     ) -> Array:
-        config = self.config
-        x, query_ids = context, sequence_ids
+        config, x = self.config, context
         if read is not None:
-            x, query_ids = take_positions(x, read), take_positions(query_ids, read)
+            x, mask = take_positions(x, read), mask.at(partial(take_positions, positions=read))
 
         def heads(name: str, source: Array) -> Array:
             projected = self.dense(name, source, config.hidden_size)
@@ -68,7 +84,7 @@ class Layer(Block):
             heads("query", x),
             heads("key", context),
             heads("value", context),
-            Mask(query_ids, sequence_ids),
+            mask,
             self.kernels.precision,
             config.attention_probs_dropout_prob,
             fold(keys, 0),

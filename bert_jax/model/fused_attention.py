@@ -15,11 +15,12 @@ from bert_jax.model.noise import RowKeys
 
 @dataclass(frozen=True)
 class Fused:
-    """An `Attend` around a kernel of (query, key, value, sequence ids)."""
+    """An `Attend` around a kernel of (query, key, value, mask)."""
 
     name: str
-    kernel: Callable[[Array, Array, Array, Array], Array]
+    kernel: Callable[[Array, Array, Array, Mask], Array]
     multiple: int  # of which the kernel's row length must be
+    takes_turns: bool = False  # whether it can hide later tokens
 
     def __call__(
         self,
@@ -31,22 +32,24 @@ class Fused:
         rate: float,
         keys: RowKeys | None,
     ) -> Array:
-        if mask.query_ids is not mask.key_ids:  # A last layer's few queries gain nothing.
+        few_queries = query.shape[1] != key.shape[1]  # A last layer's gain nothing.
+        if few_queries or not (mask.key_turns is None or self.takes_turns):
             return attend_plain(query, key, value, mask, precision, rate, keys)
         length = query.shape[1]
 
         def padded(x: Array) -> Array:
             return jnp.pad(x, [(0, 0), (0, -length % self.multiple), *[(0, 0)] * (x.ndim - 2)])
 
-        return self.kernel(*map(padded, (query, key, value, mask.key_ids)))[:, :length]
+        return self.kernel(*jax.tree.map(padded, (query, key, value, mask)))[:, :length]
 
 
-def _cudnn(query: Array, key: Array, value: Array, ids: Array) -> Array:
-    mask = Mask(ids, ids).dense()
-    return jax.nn.dot_product_attention(query, key, value, mask=mask, implementation="cudnn")
+def _cudnn(query: Array, key: Array, value: Array, mask: Mask) -> Array:
+    return jax.nn.dot_product_attention(
+        query, key, value, mask=mask.dense(), implementation="cudnn"
+    )
 
 
-def _splash(query: Array, key: Array, value: Array, ids: Array, interpret: bool = False) -> Array:
+def _splash(query: Array, key: Array, value: Array, mask: Mask, interpret: bool = False) -> Array:
     from jax.experimental.pallas.ops.tpu import splash_attention as splash
 
     _, length, heads, size = query.shape
@@ -59,9 +62,9 @@ def _splash(query: Array, key: Array, value: Array, ids: Array, interpret: bool 
         interpret=interpret,
     )
     by_head = (x.swapaxes(1, 2) for x in (query * size**-0.5, key, value))  # It does not scale.
-    return jax.vmap(kernel)(*by_head, splash.SegmentIds(ids, ids)).swapaxes(1, 2)
+    return jax.vmap(kernel)(*by_head, splash.SegmentIds(*mask[:2])).swapaxes(1, 2)
 
 
-CUDNN = Fused("cudnn", _cudnn, 2)
+CUDNN = Fused("cudnn", _cudnn, 2, takes_turns=True)
 SPLASH = Fused("splash", _splash, 128)
 SPLASH_INTERPRETED = Fused("splash", partial(_splash, interpret=True), 128)

@@ -69,13 +69,14 @@ def make_position_aware(encoder: Params, config: ModelConfig) -> None:
 def add_token_vectors(
     params: Params, config: ModelConfig, vectors: np.ndarray, counts: np.ndarray
 ) -> None:
-    """Adds vectors of any width to a position-aware token table. `counts` are the tokens' own.
+    """Adds the directions of vectors of any width to a position-aware token table.
 
-    They are far longer than random rows, so that the tied output layer can tell tokens apart at
-    once, and so that the first, noisy updates do not wash them out.
+    `counts` are the tokens' own. The vectors end up far longer than random rows, so that the tied
+    output layer can tell tokens apart at once, and the first, noisy updates do not wash them out.
     """
     embeddings = params["encoder"]["embeddings"]
     table = embeddings["tokens"][: len(vectors), 2 * len(_frequencies(config)) :]
+    vectors = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-6)
     shares = np.sqrt(counts) / np.sqrt(counts).sum()
     draws = np.random.default_rng(0).standard_normal((max(vectors.shape[1], table.shape[1]),) * 2)
     turn = np.linalg.qr(draws)[0][: vectors.shape[1], : table.shape[1]].astype(np.float32)

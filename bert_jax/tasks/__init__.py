@@ -6,6 +6,7 @@ from bert_jax.config import unknown
 from bert_jax.model.bert import Params
 from bert_jax.model.config import ModelConfig
 from bert_jax.tasks.classify import Classify
+from bert_jax.tasks.generate import Generate
 from bert_jax.tasks.head import Head
 from bert_jax.tasks.pretrain import Pretrain
 from bert_jax.tasks.protocol import Task
@@ -13,11 +14,13 @@ from bert_jax.tasks.regress import Regress
 from bert_jax.tasks.spacing import Spacing
 from bert_jax.tasks.span import Span
 from bert_jax.tasks.tag import Tag
+from bert_jax.tasks.word2vec import Word2Vec
 from bert_jax.text.tokenizer import Tokenizer
 
 # In the order in which they try to recognise a model from elsewhere.
 TASKS: dict[str, type[Task]] = {
-    task.name: task for task in (Span, Tag, Regress, Classify, Pretrain, Spacing)
+    task.name: task
+    for task in (Span, Tag, Regress, Classify, Pretrain, Spacing, Generate, Word2Vec)
 }
 
 

@@ -19,7 +19,7 @@ from bert_jax.text.tokenizer import Tokenizer
 class Features(NamedTuple):
     examples: Examples
     notes: Any = None  # what decoding needs to map outputs back to inputs
-    cut: int = 0  # inputs that lost text
+    cut: Any = ()  # whether each input lost text
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,11 @@ class Head:
     max_length: int = 128
     columns: dict[str, str] = dataclasses.field(default_factory=dict, compare=False)  # of training
 
+    @classmethod
+    def sized(cls, keys: dict[str, Any]) -> dict[str, Any]:
+        """The `model.*` keys of a run from scratch, given those that were set."""
+        return keys if "hidden_size" in keys else cls.default_size | keys
+
     @property
     def details(self) -> dict[str, Any]:
         fields = [field for field in dataclasses.fields(self)[1:] if field.repr]
@@ -49,6 +54,9 @@ class Head:
         values: dict[str, Any] = {name: details[name] for name in names & set(details)}
         values |= {name: tuple(value) for name, value in values.items() if isinstance(value, list)}
         return cls(tokenizer, **values)
+
+    def describe(self, config: ModelConfig) -> str:
+        return f"{config.num_hidden_layers} layers of {config.hidden_size}"
 
     # Exchange with transformers
 

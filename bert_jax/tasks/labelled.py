@@ -7,9 +7,8 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
-from jax import Array
 
-from bert_jax.batch import Batch, Examples, Outputs
+from bert_jax.batch import Examples
 from bert_jax.config import DataSettings, Settings
 from bert_jax.console import say
 from bert_jax.data.folds import held_out
@@ -19,10 +18,8 @@ from bert_jax.data.readers import Inputs, open_inputs
 from bert_jax.data.sampling import vocabulary_sample
 from bert_jax.data.shards import Chunk, Dataset
 from bert_jax.errors import UserError
-from bert_jax.model.bert import Bert
 from bert_jax.model.config import ModelConfig
-from bert_jax.model.noise import RowKeys, dropout, fold
-from bert_jax.tasks.protocol import Outcome, Source, Tally, Task
+from bert_jax.tasks.protocol import Source, Task
 from bert_jax.text.tokenizer import Tokenizer
 
 _SHARD_EXAMPLES = 100_000
@@ -35,23 +32,24 @@ class Labelled(Task):
     batch_size: ClassVar[int] = 32
     lengths: ClassVar[tuple[int, ...]] = (128,)  # The default is the first that cuts hardly any.
 
-    dropout: float | None = None  # before the head
-
     @abstractmethod
     def fitted(self, inputs: Sequence[Input], settings: Settings, names: list[str] | None) -> Self:
         """With what the training labels decide. `names` are the source's own label names."""
 
-    @abstractmethod
-    def logits(self, bert: Bert, batch: Batch, keys: RowKeys | None) -> Array: ...
-
-    @abstractmethod
-    def loss(self, logits: Array, batch: Batch, training: bool) -> Tally: ...
-
-    @abstractmethod
-    def outputs(self, logits: Array) -> Outputs: ...
+    def require_pairs(self, inputs: Sequence[Input]) -> None:
+        lone = next((item for item in inputs if item.pair is None), None)
+        if lone and "text_pair" in self.columns:
+            raise UserError(
+                f"{lone.where} is one text, and this model was trained on pairs. Give two."
+            )
 
     def lacks_label(self, item: Input) -> bool:
         return False
+
+    @classmethod
+    def texts(cls, item: Input) -> Iterable[str]:
+        """What the vocabulary must cover."""
+        return filter(None, (item.text, item.pair))
 
     def group(self, item: Input) -> Hashable:
         """Inputs of one group fall on one side of a split."""
@@ -60,36 +58,12 @@ class Labelled(Task):
     def strata(self, inputs: Sequence[Input]) -> Sequence[int]:
         return [0] * len(inputs)
 
-    def used_tokens(self, dataset: Dataset, size: int) -> np.ndarray:
+    def used_tokens(self, dataset: Dataset, size: int) -> np.ndarray | None:
         return np.isin(np.arange(size), np.flatnonzero(dataset.splits["train"].token_counts))
-
-    def forward(self, bert: Bert, batch: Batch, keys: RowKeys, training: bool) -> Outcome:
-        logits = self.logits(bert, batch, keys if training else None)
-        return Outcome({"loss": self.loss(logits, batch, training)}, {}, self.outputs(logits))
-
-    def infer(self, bert: Bert, batch: Batch) -> Outputs:
-        return self.outputs(self.logits(bert, batch, None))
-
-    def use_every_part(self, bert: Bert, batch: Batch) -> object:
-        return self.logits(bert, batch, None)
-
-    def drop(self, x: Array, config: ModelConfig, keys: RowKeys | None) -> Array:
-        return dropout(x, self._dropout_rate(config), fold(keys, 1_000_000))
-
-    def stock_config(self, config: ModelConfig) -> dict[str, Any]:
-        return {"classifier_dropout" + "_prob" * config.is_albert: self._dropout_rate(config)}
-
-    def _dropout_rate(self, config: ModelConfig) -> float:
-        usual = 0.1 if config.is_albert else config.hidden_dropout_prob
-        return usual if self.dropout is None else self.dropout
 
     @classmethod
     def open(cls, settings: Settings, config: ModelConfig) -> Source:
         return Files(cls, settings, config)
-
-    @classmethod
-    def for_training(cls, dataset: Dataset, settings: Settings) -> Self:
-        return replace(super().for_training(dataset, settings), dropout=settings.head.dropout)
 
     @classmethod
     def open_inputs(cls, source: str, data: DataSettings, trained: dict[str, str]) -> Inputs:
@@ -117,7 +91,7 @@ class Labelled(Task):
     def evaluation_chunk(self, inputs: list[Input]) -> Chunk:
         examples, _, cut = self.featurize(inputs)
         rows = pack(numbered(examples), _round_up(max(64, examples.lengths.max())))
-        return Chunk(rows, {"inputs": len(inputs), "cut": cut}, inputs)
+        return Chunk(rows, {"inputs": len(inputs), "cut": int(np.sum(cut))}, inputs)
 
     def training_chunks(self, inputs: list[Input], batch_size: int) -> list[Chunk]:
         examples, _, cut = self.featurize(inputs)
@@ -126,7 +100,10 @@ class Labelled(Task):
         order = np.random.default_rng(0).permutation(len(examples.lengths))
         shards = np.array_split(order, math.ceil(len(order) / _SHARD_EXAMPLES))
         chunks = [Chunk(pack(select(examples, shard), length), {}) for shard in shards]
-        return [chunks[0]._replace(counts={"inputs": len(inputs), "cut": cut}), *chunks[1:]]
+        return [
+            chunks[0]._replace(counts={"inputs": len(inputs), "cut": int(np.sum(cut))}),
+            *chunks[1:],
+        ]
 
     def defaults(self, settings: Settings, config: ModelConfig, audit: dict) -> dict[str, Any]:
         """Narrower models take higher rates. Small data gets more epochs, to reach 500 steps."""
@@ -164,10 +141,10 @@ class Files(Source):
         self.further: list[Input] = []  # trained on, and never held out
 
     def sample(self) -> list[str]:
-        texts = (
-            text for item in self.inputs + self.further for text in (item.text, item.pair) if text
-        )
-        return vocabulary_sample(dict.fromkeys(texts), self.settings.train.seed)
+        return vocabulary_sample(dict.fromkeys(self.all_text()), self.settings.train.seed)
+
+    def all_text(self) -> Iterable[str]:
+        return (text for item in self.inputs + self.further for text in self.kind.texts(item))
 
     def featurize(self, tokenizer: Tokenizer) -> tuple[Task, dict[str, Iterable[Chunk]]]:
         settings, data = self.settings, self.settings.data
@@ -194,7 +171,8 @@ class Files(Source):
         *shorter, longest = (min(n, self.config.max_position_embeddings) for n in task.lengths)
         sample = _limited(inputs, 2000, 0)
         for length in shorter:
-            if replace(task, max_length=length).featurize(sample).cut <= 0.01 * len(sample):
+            cut = replace(task, max_length=length).featurize(sample).cut
+            if np.count_nonzero(cut) <= 0.01 * len(sample):
                 return length
         return longest
 

@@ -18,14 +18,14 @@ from bert_jax.errors import UserError
 from bert_jax.model.config import ModelConfig
 from bert_jax.storage import as_path
 from bert_jax.tasks.head import Head
-from bert_jax.tasks.labelled import Labelled
+from bert_jax.tasks.linear import Linear
 from bert_jax.tasks.protocol import Tally, class_losses
 
 MOST_LABELS = 10_000
 
 
 @dataclass(frozen=True)
-class Categorical(Labelled):
+class Categorical(Linear):
     labels: tuple[str, ...] = ()
     label_counts: tuple[int, ...] = ()  # in the training data
     numbered: bool = False  # whether a file may give a label by its place in `labels`

@@ -5,7 +5,9 @@ import string
 from collections import Counter
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
+from types import SimpleNamespace
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -127,6 +129,22 @@ def answer_metrics(true: Sequence[Sequence[str]], guessed: Sequence[str]) -> dic
         exact = float(guess in options)
         scores.append({"exact_match": exact, "f1": max(exact, *overlaps)})
     return _means(scores)
+
+
+def text_metrics(true: Sequence[str], guessed: Sequence[str]) -> dict[str, float]:
+    """ROUGE-L is the mean F1 over lower-cased words; chrF is over the whole set."""
+    from rouge_score.rouge_scorer import RougeScorer
+    from sacrebleu import CHRF
+
+    true, guessed = ([" ".join(normalize("NFC", x).split()) for x in s] for s in (true, guessed))
+    # The library's own words are ASCII only, which would leave nothing of Korean.
+    words = SimpleNamespace(tokenize=lambda text: re.findall(r"[^\W_]+", text.lower()))
+    rouge, pairs = RougeScorer(["rougeL"], tokenizer=words), list(zip(true, guessed, strict=True))
+    return {
+        "exact_match": float(np.mean([a == b for a, b in pairs])),
+        "rouge_l": float(np.mean([rouge.score(a, b)["rougeL"].fmeasure for a, b in pairs])),
+        "chrf": CHRF().corpus_score(guessed, [true]).score / 100,
+    }
 
 
 def _answer_words(text: str) -> list[str]:

@@ -12,10 +12,8 @@ from bert_jax.batch import Batch
 from bert_jax.config import Count, DataSettings, Settings, convert
 from bert_jax.console import say
 from bert_jax.data.chunks import chunked
-from bert_jax.data.corpus import corpus_of
 from bert_jax.data.files import expand
 from bert_jax.data.google_records import example_length, is_google_records, read_google_records
-from bert_jax.data.holdout import SplitCorpus, limited
 from bert_jax.data.masking import mask_tokens, stored_masks
 from bert_jax.data.pairs import NO_LABEL, RowMaker
 from bert_jax.data.shards import Chunk, Dataset, Shards
@@ -30,6 +28,7 @@ from bert_jax.model.noise import RowKeys
 from bert_jax.tasks.fill_mask import FillMask
 from bert_jax.tasks.head import Head, pipeline_usage
 from bert_jax.tasks.protocol import Outcome, Source, Tally, Task, class_losses
+from bert_jax.tasks.unlabelled import Documents, Unlabelled
 from bert_jax.text.tokenizer import Tokenizer
 
 _SCORED_RATE = 0.15  # Held-out losses compare between runs, however each masks in training.
@@ -38,7 +37,7 @@ _MOST_EPOCHS = 15  # A small corpus is only memorised after that.
 
 
 @dataclass(frozen=True)
-class Pretrain(Task):
+class Pretrain(Unlabelled):
     name = "pretrain"
     start = "counted"
 
@@ -70,7 +69,7 @@ class Pretrain(Task):
             task,
             mask_rate=settings.data.mask_rate or cls.mask_rate,
             whole_word=settings.data.whole_word,
-            long_vectors=not settings.init_from and settings.train.start in (None, "counted"),
+            long_vectors=settings.train.start == "counted",
         )
 
     def for_split(self, shards: Shards) -> Self:
@@ -80,8 +79,7 @@ class Pretrain(Task):
         if files := _google_records(source):
             length = min(example_length(files[0]), config.max_position_embeddings)
             return read_google_records(files, self.tokenizer, length, data.limit)
-        corpus = corpus_of(source, data, self.columns.get("text"))
-        return self.rows(limited(corpus, data.limit, 0) if data.limit else corpus.documents())
+        return super().read(source, data, config)
 
     def rows(self, documents: Iterable[str], seed: int = 0) -> Iterable[Chunk]:
         maker = RowMaker(self.tokenizer, self.sentence_task, self.max_length, seed)
@@ -187,29 +185,14 @@ class Pretrain(Task):
         return np.log(smoothed / smoothed.sum())
 
 
-class _Text(Source):
-    def __init__(self, settings: Settings, config: ModelConfig) -> None:
-        self.data, self.seed, self.config = settings.data, settings.train.seed, config
-        corpus = corpus_of(self.data.train or "", self.data)
-        say(f"Corpus: {corpus.describe()}")
-        learning = not (settings.tokenizer or settings.init_from)
-        self.corpus = SplitCorpus(corpus, self.data.limit, self.seed, not self.data.eval, learning)
-        if corpus.empty_rows:
-            say(f"Left out {corpus.empty_rows:,} rows without text.")
-
-    def sample(self) -> list[str]:
-        return self.corpus.vocabulary_sample
-
-    def featurize(self, tokenizer: Tokenizer) -> tuple[Task, dict[str, Iterable[Chunk]]]:
-        task = Pretrain(
+class _Text(Documents):
+    def task(self, tokenizer: Tokenizer) -> Pretrain:
+        return Pretrain(
             tokenizer,
             self.data.max_length or _usual_length(self.config),
-            {"text": self.data.text} if self.data.text else {},
+            self.columns,
             self.data.sentence_task or _own_sentence_task(self.config),
         )
-        documents, held_out = self.corpus.split(tokenizer)
-        splits: dict[str, Iterable[Chunk]] = {"train": task.rows(documents, self.seed)}
-        return task, splits | ({"eval": task.rows(held_out)} if held_out else {})
 
 
 class _Records(Source):

@@ -55,6 +55,10 @@ class Source(ABC):
     def sample(self) -> list[str]:
         """A bounded sample of the training text, to learn or check a vocabulary."""
 
+    def all_text(self) -> Iterable[str]:
+        """The training text, to count its words."""
+        return self.sample()
+
     @abstractmethod
     def featurize(self, tokenizer: Tokenizer) -> tuple["Task", dict[str, Iterable[Chunk]]]:
         """The task, and the rows of "train" and of any held-out "eval", made lazily."""
@@ -69,8 +73,8 @@ class Task(Head, ABC):
 
     @property
     @abstractmethod
-    def metric(self) -> str:
-        """The held-out metric that chooses the best parameters."""
+    def metric(self) -> str | None:
+        """The held-out metric that chooses the best parameters. None takes the last."""
 
     @classmethod
     @abstractmethod
@@ -81,9 +85,9 @@ class Task(Head, ABC):
     def for_training(cls, dataset: Dataset, settings: Settings) -> Self:
         return cls.from_details(dataset.tokenizer, dataset.details)
 
-    def used_tokens(self, dataset: Dataset, size: int) -> np.ndarray:
-        """Which of the token table's rows can get a gradient."""
-        return np.ones(size, bool)
+    def used_tokens(self, dataset: Dataset, size: int) -> np.ndarray | None:
+        """Which of the token table's rows can get a gradient, unless all can."""
+        return None
 
     def for_split(self, shards: Shards) -> Self:
         """The task as these rows need it."""
@@ -115,3 +119,27 @@ class Task(Head, ABC):
     @abstractmethod
     def forward(self, bert: Bert, batch: Batch, keys: RowKeys, training: bool) -> Outcome:
         """Weights must not depend on parameters: a step sums them before its first gradient."""
+
+
+class TableTask(Task):
+    """Learns a table of token vectors, with no encoder. It updates the table by its own rule."""
+
+    start = "random"
+
+    @classmethod
+    def sized(cls, keys: dict[str, Any]) -> dict[str, Any]:
+        return {"hidden_size": 100} | keys | {"num_attention_heads": 1}
+
+    @classmethod
+    def recognize(cls, *_: Any) -> None:  # type: ignore[override]
+        """transformers has no such models."""
+
+    @abstractmethod
+    def initial_params(self, config: ModelConfig, settings: Settings, dataset: Dataset) -> Params:
+        """`words/table` is the result, for the tokens whose `contexts/counts` are not 0."""
+
+    @abstractmethod
+    def update(
+        self, params: Params, batch: Batch, keys: RowKeys, rate: Array
+    ) -> tuple[Params, dict[str, Tally]]:
+        """One step on the whole batch. Every device makes the same."""

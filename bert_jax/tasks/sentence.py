@@ -14,13 +14,12 @@ from bert_jax.config import Keep, PoolingName, Settings
 from bert_jax.data.inputs import Input
 from bert_jax.data.shards import Dataset
 from bert_jax.data.truncation import encode_inputs
-from bert_jax.errors import UserError
 from bert_jax.interop.huggingface import HEAD_FILE, NO_HEAD
 from bert_jax.model.bert import Bert, Params
 from bert_jax.model.noise import RowKeys
 from bert_jax.model.pooling import pool
 from bert_jax.tasks.head import Features, Head, pipeline_usage
-from bert_jax.tasks.labelled import Labelled
+from bert_jax.tasks.linear import Linear
 from bert_jax.tasks.vectors import choose_layers
 
 _STOCK = "ForSequenceClassification"
@@ -32,7 +31,7 @@ _POOLING_LINES = {
 
 
 @dataclass(frozen=True)
-class Sentence(Labelled):
+class Sentence(Linear):
     lengths = (128, 256, 512)
 
     pooling: PoolingName = "cls"
@@ -68,12 +67,7 @@ class Sentence(Labelled):
         return super().can_reuse(part, earlier) and (part != "classifier" or alike)
 
     def featurize(self, inputs: Sequence[Input]) -> Features:
-        if "text_pair" in self.columns and (
-            lone := next((i for i in inputs if i.pair is None), None)
-        ):
-            raise UserError(
-                f"{lone.where} is one text, and this model was trained on pairs. Give two."
-            )
+        self.require_pairs(inputs)
         examples, cut = encode_inputs(inputs, self.tokenizer, self.max_length, self.keep)
         if inputs[0].label is not None:
             examples.example_labels["target"] = self.targets(inputs)

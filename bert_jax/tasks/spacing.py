@@ -93,8 +93,8 @@ class Spacing(Tag):
             "train.epochs": 20,
         }
 
-    def used_tokens(self, dataset: Dataset, size: int) -> np.ndarray:
-        return np.ones(size, bool) if self.mask_rate else super().used_tokens(dataset, size)
+    def used_tokens(self, dataset: Dataset, size: int) -> np.ndarray | None:
+        return None if self.mask_rate else super().used_tokens(dataset, size)
 
     def featurize(self, inputs: Sequence[Input]) -> Features:
         unspaced = Unspaced([item.text for item in inputs])

@@ -20,7 +20,7 @@ from bert_jax.model.config import ModelConfig
 from bert_jax.model.layers import take_positions
 from bert_jax.model.noise import RowKeys
 from bert_jax.tasks.head import Features
-from bert_jax.tasks.labelled import Labelled
+from bert_jax.tasks.linear import Linear
 from bert_jax.tasks.metrics import answer_metrics
 from bert_jax.tasks.protocol import Tally
 from bert_jax.text.tokenizer import Tokenizer
@@ -34,7 +34,7 @@ class _Window(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Span(Labelled):
+class Span(Linear):
     """A window that lacks the answer points at its [CLS]."""
 
     name = "span"
@@ -102,7 +102,7 @@ class Span(Labelled):
         notes = [
             _Window(owner, offsets[owner][a:b]) for owner, (a, b) in zip(owners, spans, strict=True)
         ]
-        return Features(examples, notes, int((asked > kept).sum()))
+        return Features(examples, notes, asked > kept)
 
     def logits(self, bert: Bert, batch: Batch, keys: RowKeys | None) -> Array:
         return bert.answer(bert.encoder(batch, keys)[-1], 2)

@@ -6,12 +6,16 @@ from numbers import Integral
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 
-from bert_jax.batch import Batch, Outputs
+from bert_jax.batch import Batch, Examples, Outputs
 from bert_jax.config import PoolingName
+from bert_jax.data.inputs import Input
+from bert_jax.data.packing import frame
 from bert_jax.errors import UserError
 from bert_jax.model.bert import Bert
 from bert_jax.model.pooling import pool
+from bert_jax.text.tokenizer import Tokenizer
 
 
 def all_states(bert: Bert, batch: Batch) -> Outputs:
@@ -29,6 +33,36 @@ class Pooled:
         if self.normalize:
             vectors /= jnp.maximum(jnp.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
         return Outputs({}, {"vectors": vectors})
+
+
+@dataclass(frozen=True)
+class WordStates:
+    layers: tuple[int, ...]
+
+    def __call__(self, bert: Bert, batch: Batch) -> Outputs:
+        states, own = bert.encoder(batch), batch.membership & batch.token_labels["word"][:, None]
+        chosen = jnp.concatenate([states[layer] for layer in self.layers], -1, jnp.float32)
+        shares = own / own.sum(-1, keepdims=True).clip(1)
+        return Outputs({}, {"vectors": jnp.matmul(shares, chosen, precision="highest")})
+
+
+def word_examples(
+    words: Sequence[tuple[Input, tuple[int, int]]], tokenizer: Tokenizer, max_length: int
+) -> Examples:
+    """Each text around a span of its characters, whose tokens are labelled `word`."""
+    encodings, room = tokenizer.encode_batch([item.text for item, _ in words]), max_length - 2
+    ids, marks, sizes = [], [], []
+    for (item, (start, stop)), encoding in zip(words, encodings, strict=True):
+        inside = [left < stop and right > start for left, right in encoding.offsets]
+        if not any(inside):
+            raise UserError(f"{item.where}: the tokenizer drops '{item.text[start:stop]}'.")
+        first = max(0, min(inside.index(True) - room // 2, len(inside) - room))
+        ids += encoding.ids[first : first + room]
+        marks += [False, *inside[first : first + room], False]
+        sizes.append(min(room, len(inside)))
+    spans = np.stack([np.cumsum(sizes) - sizes, np.cumsum(sizes)], axis=1)
+    examples = frame(np.array(ids), spans, np.full_like(spans, -1), tokenizer)
+    return examples._replace(token_labels={"word": np.array(marks)})
 
 
 def choose_layers(layers: int | Sequence[int], depth: int) -> tuple[int, ...]:

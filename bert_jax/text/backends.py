@@ -20,6 +20,16 @@ def from_wordpiece(tokens: Sequence[str], normalizer: Normalizer) -> tokenizers.
     return backend
 
 
+def from_words(words: Sequence[str], normalizer: Normalizer) -> tokenizers.Tokenizer:
+    """Punctuation stands apart, except single marks inside a word: "don't", "3.5", "영화/Noun"."""
+    ids = {word: i for i, word in enumerate(words)}
+    backend = tokenizers.Tokenizer(models.WordLevel(ids, unk_token=_spelling("unk", words)))
+    backend.normalizer = normalizer
+    pattern = tokenizers.Regex(r"\w+(?:[^\w\s]\w+)*|\S")
+    backend.pre_tokenizer = pre_tokenizers.Split(pattern, "removed", invert=True)
+    return backend
+
+
 def from_sentencepiece(
     model: bytes, first_steps: Sequence[Normalizer] = (), tokens: Sequence[str] | None = None
 ) -> tokenizers.Tokenizer:

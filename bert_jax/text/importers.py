@@ -106,7 +106,9 @@ def _from_json(file: Path, config: dict[str, Any]) -> Tokenizer:
     except Exception as error:  # `tokenizers` raises nothing narrower.
         raise UserError(f"{file.name} is damaged, or not a tokenizer ({error}).") from error
     is_wordpiece = isinstance(backend.model, models.WordPiece)
-    if not is_wordpiece and "Metaspace" not in str(backend.pre_tokenizer):
+    if not isinstance(
+        backend.model, models.WordPiece | models.WordLevel
+    ) and "Metaspace" not in str(backend.pre_tokenizer):
         raise UserError("It is neither WordPiece nor SentencePiece, the kinds that BERT uses.")
     # Where the two files disagree, transformers' BertTokenizer follows the config.
     uses_config = config.get("tokenizer_class", "Bert").startswith("Bert")

@@ -3,7 +3,7 @@
 import io
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from tokenizers import normalizers, trainers
@@ -40,6 +40,26 @@ def learn_tokenizer(
     if tokenizer.vocab_size < size and kind != "char":
         say(f"The text is too small for {size:,} pieces; learned {tokenizer.vocab_size:,}.")
     return tokenizer
+
+
+def learn_words(texts: Iterable[str], size: int, min_count: int, lowercase: bool) -> Tokenizer:
+    """The commonest whole words that occur at least `min_count` times. It streams the texts."""
+    normalizer = normalizers.Sequence(_normalizing(lowercase))
+    counter = backends.from_words([], normalizer)
+    trainer = trainers.WordLevelTrainer(
+        vocab_size=size, min_frequency=min_count, special_tokens=BERT_TOKENS, show_progress=False
+    )
+    counter.train_from_iterator(texts, trainer)
+    ids = counter.get_vocab()
+    if len(ids) < len(BERT_TOKENS) + 2:
+        raise UserError(
+            f"Fewer than two words occur {min_count} times. Add text, or lower vocab.min_count."
+        )
+    return Tokenizer(backends.from_words(sorted(ids, key=ids.__getitem__), normalizer))
+
+
+def _normalizing(lowercase: bool) -> list[normalizers.Normalizer]:
+    return [normalizers.NFC(), *([normalizers.Lowercase()] if lowercase else [])]
 
 
 def _passages(lines: Sequence[str], lowercase: bool) -> list[str]:
@@ -84,7 +104,7 @@ def _learn_sentencepiece(passages: list[str], size: int, kind: str, lowercase: b
         num_threads=_THREADS,
         minloglevel=2,
     )
-    steps = [normalizers.NFC(), *([normalizers.Lowercase()] if lowercase else [])]
+    steps = _normalizing(lowercase)
     return Tokenizer(backends.from_sentencepiece(model.getvalue(), steps), model.getvalue())
 
 

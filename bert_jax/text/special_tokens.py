@@ -52,7 +52,7 @@ def literal_copy(
                 spec["model"]["vocab"][token["id"]][0] = token["content"]
     copy = tokenizers.Tokenizer.from_str(json.dumps(spec))
     copy.encode_special_tokens = True
-    if placeholder and spec["model"]["type"] != "WordPiece":
+    if placeholder and spec["model"]["type"] not in ("WordPiece", "WordLevel"):
         _start_words_only_at_spaces(copy)
     return copy
 

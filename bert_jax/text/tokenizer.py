@@ -83,6 +83,15 @@ class Tokenizer:
         return isinstance(self._backend.model, models.WordPiece)
 
     @property
+    def is_subword(self) -> bool:
+        return not isinstance(self._backend.model, models.WordLevel)
+
+    @property
+    def keeps_spaces(self) -> bool:
+        """Whether tokens tell where the text had spaces."""
+        return self.is_subword and not self.is_wordpiece
+
+    @property
     def vocab_size(self) -> int:
         return len(self._tokens)
 
@@ -90,8 +99,8 @@ class Tokenizer:
     def word_starts(self) -> np.ndarray:
         """For each id, whether it begins a word."""
         model = self._backend.model
-        if isinstance(model, models.WordPiece):
-            prefix = model.continuing_subword_prefix
+        if not self.keeps_spaces:
+            prefix = getattr(model, "continuing_subword_prefix", "##")
             return np.array([not token.startswith(prefix) for token in self._tokens])
         starts = np.array([token.startswith(WORD_START) for token in self._tokens])
         starts[list(self._backend.get_added_tokens_decoder())] = True
@@ -114,7 +123,7 @@ class Tokenizer:
         return hashlib.sha256(content).hexdigest()[:16]
 
     def describe(self) -> str:
-        kind = type(self._backend.model).__name__
+        kind = type(self._backend.model).__name__.replace("WordLevel", "Whole words")
         if sum(len(token) > 1 for token in self._tokens) == len(self.special_ids):
             kind = "Characters"
         return f"{kind}, {self.vocab_size:,} pieces, {'uncased' if self.lowercase else 'cased'}"
@@ -147,6 +156,14 @@ class Tokenizer:
     def normalize(self, text: str) -> str:
         normalizer = self._backend.normalizer
         return normalizer.normalize_str(text) if normalizer else text
+
+    def split_words(self, text: str) -> list[tuple[str, tuple[int, int]]]:
+        """The words and marks that are then cut into pieces, with where each stands in `text`."""
+        words = tokenizers.PreTokenizedString(text)
+        if normalizer := self._backend.normalizer:
+            words.normalize(normalizer.normalize)
+        self._backend.pre_tokenizer.pre_tokenize(words)
+        return [(word, span) for word, span, _ in words.get_splits()]
 
     def _encoder(self, placeholders: bool) -> tokenizers.Tokenizer:
         return self._placeholder_encoder if placeholders else self._text_encoder

@@ -139,12 +139,14 @@ def steps_ahead() -> int:
     return 0 if jax.default_backend() == "cpu" else 2
 
 
-def describe_devices(kernels: Kernels) -> str:
+def describe_devices(kernels: Kernels | None) -> str:
     device = jax.local_devices()[0]
-    attention = getattr(kernels.attend, "name", "plain")
-    precision = jnp.dtype(kernels.precision.operands).name
     hosts = f" on {jax.process_count()} hosts" * (jax.process_count() > 1)
-    return f"{jax.device_count()} x {device.device_kind}{hosts}, {precision}, {attention} attention"
+    devices = f"{jax.device_count()} x {device.device_kind}{hosts}"
+    if kernels is None:
+        return devices
+    attention = getattr(kernels.attend, "name", "plain")
+    return f"{devices}, {jnp.dtype(kernels.precision.operands).name}, {attention} attention"
 
 
 def _has_bfloat16() -> bool:

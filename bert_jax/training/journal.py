@@ -82,7 +82,7 @@ class Journal:
                 "count. Check the data and the tokenizer."
             )
         loss = loss_means(losses)["loss"]
-        if not math.isfinite(loss + norm):
+        if not math.isfinite(loss + (norm or 0)):
             raise UserError(
                 f"Training diverged at step {progress.step:,} (loss {loss}, gradient norm {norm}). "
                 "Earlier checkpoints are intact. Start again with a lower train.learning_rate."
@@ -90,6 +90,6 @@ class Journal:
         for name, tally in losses.items():
             total, weight = progress.losses.get(name, (0, 0))
             progress.losses[name] = [total + tally.total, weight + tally.weight]
-        self._latest = {"learning_rate": rate, "gradient_norm": norm}
+        self._latest = {"learning_rate": rate} | ({} if norm is None else {"gradient_norm": norm})
         if self._writers:
             self._writers.advance(progress.step, loss, progress.tokens_per_second)

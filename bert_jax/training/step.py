@@ -1,4 +1,4 @@
-"""One optimizer step, for every encoder task."""
+"""One optimizer step, for every task."""
 
 from collections.abc import Callable
 from functools import partial
@@ -13,7 +13,7 @@ from jax.sharding import Mesh, NamedSharding
 from bert_jax.batch import Batch
 from bert_jax.model.bert import Bert, Params, by_path, from_paths, run
 from bert_jax.model.noise import RowKeys
-from bert_jax.tasks.protocol import Tally, Task
+from bert_jax.tasks.protocol import TableTask, Tally, Task
 from bert_jax.training.hardware import compiler_options
 from bert_jax.training.optimizer import Optimizer
 from bert_jax.training.sharding import (
@@ -35,7 +35,7 @@ class State(NamedTuple):
 
 class Report(NamedTuple):
     losses: dict[str, Tally]
-    gradient_norm: Array
+    gradient_norm: Array | None
     learning_rate: Array
     tokens: Array
     signal: Array  # the highest that any host passed in, so that all stop at one step
@@ -104,10 +104,7 @@ def make_step(
         )
         return total_by_shards(grads, mesh), everywhere(losses)
 
-    def step(
-        state: State, batch: Batch, seed: Array, done: Array, signals: Array
-    ) -> tuple[State, Report]:
-        keys = RowKeys.create(seed, done, jnp.arange(batch.rows))
+    def by_gradient(state: State, batch: Batch, keys: RowKeys) -> tuple[State, Any, Array]:
         trained = _trained(state.params, optimizer)
         shards = jax.tree.map(lambda leaf: state_spec(leaf, mesh), trained)
         on_devices = per_device(differentiate, mesh, (WHOLE, ROWS, ROWS), (shards, WHOLE))
@@ -119,11 +116,20 @@ def make_step(
         updates, moments = optimizer.transform.update(grads, state.optimizer, trained)
         rates = from_paths(optimizer.rates)
         trained = jax.tree.map(lambda x, update, rate: x + rate * update, trained, updates, rates)
-        params = _merged(state.params, trained)
+        return State(_merged(state.params, trained), moments), losses, norm
+
+    def step(
+        state: State, batch: Batch, seed: Array, done: Array, signals: Array
+    ) -> tuple[State, Report]:
+        keys, norm = RowKeys.create(seed, done, jnp.arange(batch.rows)), None
         rate = jnp.asarray(optimizer.schedule(done))
-        return State(params, moments), Report(
-            losses, norm, rate, batch.lengths.sum(), signals.max()
-        )
+        if isinstance(task, TableTask):
+            update = per_device(task.update, mesh, WHOLE, WHOLE)
+            params, losses = update(state.params, batch, keys, rate)
+            state = state._replace(params=params)
+        else:
+            state, losses, norm = by_gradient(state, batch, keys)
+        return state, Report(losses, norm, rate, batch.lengths.sum(), signals.max())
 
     rows = NamedSharding(mesh, ROWS)
     return jax.jit(

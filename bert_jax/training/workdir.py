@@ -54,7 +54,8 @@ class Workdir:
         trained = self.last_step or self.model.exists()
         if not trained and not self.records.exists():
             return
-        asked, before = settings.flat(), identity.get("settings", {})
+        # A key that its release did not have yet was at today's default.
+        asked, before = settings.flat(), Settings().flat() | identity.get("settings", {})
         if identity["format_version"] == 1 and before["train.start"] == "position_aware":
             before["train.start"] = None  # Version 1 recorded this default as if asked for.
         resolved = flatten(read_json(self.config)) if self.config.exists() else before
@@ -109,4 +110,6 @@ def saved_steps(folder: Path) -> list[int]:
 
 def shapes_records(key: str) -> bool:
     """Until a checkpoint exists, only the keys that made the records are binding."""
-    return key == "train.seed" or not key.startswith(("train.", "model", "mesh.", "head."))
+    return key == "train.seed" or not key.startswith(
+        ("train.", "model", "mesh.", "head.", "vectors.")
+    )

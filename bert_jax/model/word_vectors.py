@@ -1,0 +1,145 @@
+"""Word2Vec with negative sampling: its loss, and descent on only the rows that a text uses.
+
+Words go in blocks that share their noise words, so that all scores are small matrix products.
+
+Dimensions: K blocks, C centre words in a block, S words in a block with its margins, D vector size.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bert_jax.batch import Batch
+from bert_jax.model.bert import Params
+from bert_jax.model.matmul import Precision, matmul
+from bert_jax.model.noise import RowKeys
+
+_BLOCK_WORDS, _NOISE_WORDS, _UPDATE_BLOCKS = 16, 8, 64
+_UPDATE_WORDS = _BLOCK_WORDS * _UPDATE_BLOCKS
+_ROW_MAJOR = Precision(row_major=True)
+_CROWD = 8  # occurrences of a word in one update, beyond which it takes their mean
+
+
+def initial_params(counts: np.ndarray, size: int, subsample: float, seed: int) -> Params:
+    """A token whose count is 0 is left out of every text."""
+    shares, noise = counts / counts.sum(), counts**0.75 / (counts**0.75).sum()
+    ratio = subsample / np.maximum(shares, 1e-30)
+    keep = (np.minimum(np.sqrt(ratio) + ratio, 1) if subsample else 1) * (counts > 0)
+    # Many updates of one word, all computed from the same place, would overshoot together.
+    crowd = _UPDATE_WORDS * np.maximum(shares * keep / (shares @ keep), noise)
+    table = np.random.default_rng(seed).uniform(-1 / size, 1 / size, (len(counts), size))
+    return {
+        "words": {"table": (table * (counts > 0)[:, None]).astype(np.float32)},
+        "contexts": {
+            "table": np.zeros(table.shape, np.float32),
+            "counts": counts.astype(np.float32),
+            "keep": keep.astype(np.float32),
+            "pace": (_CROWD / np.maximum(crowd, _CROWD)).astype(np.float32),
+            "noise": (noise.cumsum().clip(max=1) * (2**32 - 1)).round().astype(np.uint32),
+        },
+    }
+
+
+class _Text(NamedTuple):
+    """The words that subsampling leaves, end to end, between margins of sentence 0."""
+
+    ids: Array
+    sentences: Array
+    reaches: Array  # each word's own window
+    noise: Array  # [updates, K, noise words]
+    updates: Array  # that hold any word
+
+
+class _Blocks(NamedTuple):
+    inputs: Array  # rows of the word table: [K, C], or for CBOW [K, S]
+    outputs: Array  # rows of the context table: [K, S] or [K, C], then the noise words
+    near: Array  # [K, C, S]: whether a word is in a centre's window
+
+
+@dataclass(frozen=True)
+class Objective:
+    cbow: bool
+    window: int
+    negatives: int
+
+    def loss(self, params: Params, batch: Batch, keys: RowKeys) -> tuple[Array, Array]:
+        """The sum of the losses, and the number of predictions."""
+        text, words, contexts = self._text(params, batch, keys), *_tables(params)
+
+        def add(number: Array, sums: Array) -> Array:
+            inputs, outputs, near = self._blocks(text, number)
+            return sums + jnp.stack(self._loss(words[inputs], contexts[outputs], near))
+
+        return tuple(jax.lax.fori_loop(0, text.updates, add, jnp.zeros(2)))
+
+    def descend(
+        self, params: Params, batch: Batch, keys: RowKeys, rate: Array
+    ) -> tuple[Params, Array]:
+        """Makes one small update after another. Also returns what `loss` does."""
+        text, pace = self._text(params, batch, keys), -rate * params["contexts"]["pace"]
+
+        def moved(table: Array, rows: Array, grads: Array) -> Array:
+            return table.at[rows].add(pace[rows][..., None] * grads, mode="promise_in_bounds")
+
+        def update(number: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+            (words, contexts, sums), (inputs, outputs, near) = carry, self._blocks(text, number)
+            differentiate = jax.value_and_grad(self._loss, (0, 1), has_aux=True)
+            tally, grads = differentiate(words[inputs], contexts[outputs], near)
+            words, contexts = moved(words, inputs, grads[0]), moved(contexts, outputs, grads[1])
+            return words, contexts, sums + jnp.stack(tally)
+
+        start = *_tables(params), jnp.zeros(2)
+        words, contexts, sums = jax.lax.fori_loop(0, text.updates, update, start)
+        parts = {"words": {"table": words}, "contexts": params["contexts"] | {"table": contexts}}
+        return parts, sums
+
+    def _loss(self, inputs: Array, outputs: Array, near: Array) -> tuple[Array, Array]:
+        """Skip-gram predicts each neighbour from the centre; CBOW the centre from their mean."""
+        if self.cbow:
+            count, total = near.sum(-1, keepdims=True), matmul(near, inputs, _ROW_MAJOR)
+            # The mean, with the sum's gradient: in Word2Vec each neighbour takes the whole error.
+            inputs = total + jax.lax.stop_gradient(total / count.clip(1) - total)
+            near = jnp.eye(_BLOCK_WORDS) * (count > 0)
+        scores = matmul(inputs, outputs, _ROW_MAJOR, True)
+        noise_weight = near.sum(-1, keepdims=True) * (self.negatives / _NOISE_WORDS)
+        weights = jnp.concatenate([near, noise_weight.repeat(_NOISE_WORDS, -1)], -1)
+        signs = np.repeat(np.float32([-1, 1]), [near.shape[-1], _NOISE_WORDS])
+        losses = jnp.log(1 + jnp.exp((signs * scores).clip(max=80)))  # `softplus` is slower.
+        return (weights * losses).sum(), near.sum()
+
+    def _text(self, params: Params, batch: Batch, keys: RowKeys) -> _Text:
+        shape, window, contexts = batch.ids.shape, self.window, params["contexts"]
+        kept = (batch.real & (keys.fold(0).uniform(shape) < contexts["keep"][batch.ids])).ravel()
+        sentences = batch.sequence_ids + np.arange(batch.rows)[:, None] * batch.lengths.shape[1]
+        reaches = (keys.fold(1).bits(shape) % window + 1).astype(int)
+        updates = -(-kept.size // _UPDATE_WORDS)
+        size = updates * _UPDATE_WORDS + 2 * window
+        places = jnp.where(kept, kept.cumsum() - 1 + window, size)
+
+        def closed_up(values: Array) -> Array:
+            return jnp.zeros(size, int).at[places].set(values.ravel(), mode="drop")
+
+        first = RowKeys(keys.low[:1], keys.high[:1]).fold(2)
+        draws = first.bits((1, updates, _UPDATE_BLOCKS, _NOISE_WORDS))[0]
+        noise = jnp.searchsorted(contexts["noise"], draws.clip(1))
+        filled = -(-kept.sum() // _UPDATE_WORDS)
+        return _Text(closed_up(batch.ids), closed_up(sentences), closed_up(reaches), noise, filled)
+
+    def _blocks(self, text: _Text, number: Array) -> _Blocks:
+        window = self.window
+        span, core = np.arange(_BLOCK_WORDS + 2 * window), np.s_[:, window:-window]
+        places = number * _UPDATE_WORDS + np.arange(0, _UPDATE_WORDS, _BLOCK_WORDS)[:, None] + span
+        ids, sentences, reaches = (values[places] for values in text[:3])
+        distances = np.abs(span - span[window:-window, None])
+        near = (distances > 0) & (distances <= reaches[core][..., None])
+        near &= sentences[core][..., None] == sentences[:, None]
+        inputs, outputs = (ids, ids[core]) if self.cbow else (ids[core], ids)
+        return _Blocks(inputs, jnp.hstack([outputs, text.noise[number]]), near.astype(jnp.float32))
+
+
+def _tables(params: Params) -> tuple[Array, Array]:
+    return jnp.asarray(params["words"]["table"]), jnp.asarray(params["contexts"]["table"])

@@ -1,0 +1,49 @@
+"""What the tasks on raw text share: reading a corpus, and holding documents out."""
+
+from abc import abstractmethod
+from collections.abc import Iterable
+
+from bert_jax.config import DataSettings, Settings
+from bert_jax.console import say
+from bert_jax.data.corpus import corpus_of
+from bert_jax.data.holdout import SplitCorpus, limited
+from bert_jax.data.shards import Chunk
+from bert_jax.model.config import ModelConfig
+from bert_jax.tasks.protocol import Source, Task
+from bert_jax.text.tokenizer import Tokenizer
+
+
+class Unlabelled(Task):
+    @abstractmethod
+    def rows(self, documents: Iterable[str], seed: int = 0) -> Iterable[Chunk]: ...
+
+    def read(self, source: str, data: DataSettings, config: ModelConfig) -> Iterable[Chunk]:
+        corpus = corpus_of(source, data, self.columns.get("text"))
+        return self.rows(limited(corpus, data.limit, 0) if data.limit else corpus.documents())
+
+
+class Documents(Source):
+    def __init__(self, settings: Settings, config: ModelConfig) -> None:
+        self.data, self.seed, self.config = settings.data, settings.train.seed, config
+        self.columns = {"text": self.data.text} if self.data.text else {}
+        corpus = corpus_of(self.data.train or "", self.data)
+        say(f"Corpus: {corpus.describe()}")
+        given = settings.tokenizer or settings.init_from or settings.init_vectors
+        sampling = not given and settings.vocab.kind != "word"
+        self.corpus = SplitCorpus(corpus, self.data.limit, self.seed, not self.data.eval, sampling)
+        if corpus.empty_rows:
+            say(f"Left out {corpus.empty_rows:,} rows without text.")
+
+    @abstractmethod
+    def task(self, tokenizer: Tokenizer) -> Unlabelled: ...
+
+    def sample(self) -> list[str]:
+        return self.corpus.vocabulary_sample
+
+    def all_text(self) -> Iterable[str]:
+        return self.corpus.surely_trained()
+
+    def featurize(self, tokenizer: Tokenizer) -> tuple[Task, dict[str, Iterable[Chunk]]]:
+        task, (documents, held_out) = self.task(tokenizer), self.corpus.split(tokenizer)
+        splits: dict[str, Iterable[Chunk]] = {"train": task.rows(documents, self.seed)}
+        return task, splits | ({"eval": task.rows(held_out)} if held_out else {})
