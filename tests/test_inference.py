@@ -182,3 +182,20 @@ def test_few_long_texts_do_not_put_many_short_ones_in_long_rows(tokenizer):
         assert (rows.lengths.max(1) > rows.ids.shape[1] // 2).all() and rows.real.mean() > 0.9
     numbers = np.concatenate([rows.example_labels["number"][rows.lengths > 0] for rows in groups])
     assert sorted(numbers) == list(range(4000))
+
+
+def test_a_word_in_context_is_the_mean_of_its_tokens_in_transformers(stock_model):
+    import torch
+
+    theirs, folder = stock_model("BertModel")
+    model = bert_jax.load(folder, "float32")
+    text = "A bankrupt Bank, and the bank."
+    encoding = model.tokenizer.encode(text)
+    states = theirs(torch.tensor([encoding.ids])).last_hidden_state[0].detach().numpy()
+    for occurrence, start in ((0, 11), (1, 25)):
+        own = [left < start + 4 and right > start for left, right in encoding.offsets]
+        found = model.embed_word([text, "it " * 500 + text], "bank", occurrence)
+        np.testing.assert_allclose(found[0], states[own].mean(0), atol=1e-4)
+        assert np.abs(found[1]).max() > 0.1  # from a window, far past the model's length
+    with pytest.raises(bert_jax.UserError, match="text 0 holds 'river' 0 times"):
+        model.embed_word(text, "river")

@@ -107,7 +107,7 @@ class Objective:
         scores = matmul(inputs, outputs, _ROW_MAJOR, True)
         noise_weight = near.sum(-1, keepdims=True) * (self.negatives / _NOISE_WORDS)
         weights = jnp.concatenate([near, noise_weight.repeat(_NOISE_WORDS, -1)], -1)
-        signs = np.repeat(np.float32([-1, 1]), [near.shape[-1], _NOISE_WORDS])
+        signs = np.repeat([-1, 1], [near.shape[-1], _NOISE_WORDS])
         losses = jnp.log(1 + jnp.exp((signs * scores).clip(max=80)))  # `softplus` is slower.
         return (weights * losses).sum(), near.sum()
 

@@ -76,7 +76,9 @@ class Journal:
             progress.timed_seconds += now - self._clock
         self._clock = now
 
-        if not any(tally.weight for tally in losses.values()):
+        # A task's own rule may drop all of a short step's text by chance.
+        must_count = norm is not None or progress.step == 1
+        if must_count and not any(tally.weight for tally in losses.values()):
             raise UserError(
                 f"Step {progress.step:,} has nothing to learn from: none of its tokens or labels "
                 "count. Check the data and the tokenizer."

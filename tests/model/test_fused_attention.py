@@ -10,7 +10,7 @@ from bert_jax.model.matmul import Precision
 on_gpu = pytest.mark.skipif(jax.default_backend() != "gpu", reason="needs a GPU")
 
 
-@pytest.mark.parametrize("length", [128, 201])
+@pytest.mark.parametrize(("length", "in_turns"), [(128, False), (201, False), (127, True)])
 @pytest.mark.parametrize(
     ("attend", "dtype", "tolerance"),
     [
@@ -18,7 +18,9 @@ on_gpu = pytest.mark.skipif(jax.default_backend() != "gpu", reason="needs a GPU"
         pytest.param(CUDNN, jnp.bfloat16, 2e-2, marks=on_gpu, id="cudnn"),
     ],
 )
-def test_a_fused_kernel_equals_the_plain_path_on_packed_rows(attend, dtype, tolerance, length):
+def test_a_fused_kernel_equals_the_plain_path_on_packed_rows(
+    attend, dtype, tolerance, length, in_turns
+):
     ids = np.zeros((3, length), np.int32)  # The last row is empty.
     ids[0, :50], ids[0, 50:51], ids[0, 51:120], ids[1] = 1, 2, 3, 1
     *inputs, direction = np.random.default_rng(0).standard_normal((4, 3, length, 2, 64), "f")
@@ -26,7 +28,8 @@ def test_a_fused_kernel_equals_the_plain_path_on_packed_rows(attend, dtype, tole
 
     def with_gradients(attend, dtype):
         def forward(*inputs):
-            mask = Mask(*[jnp.asarray(ids)] * 2)
+            turns = jnp.asarray(ids * np.arange(length) // 40) if in_turns else None
+            mask = Mask(jnp.asarray(ids), jnp.asarray(ids), turns, turns)
             result = attend(
                 *(x.astype(dtype) for x in inputs), mask, Precision(dtype, dtype), 0, None
             )
