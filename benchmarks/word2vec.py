@@ -49,13 +49,18 @@ def write_corpus(language: str, folder: Path, copies: int = 1) -> None:
     (folder / "eval.txt").write_text("".join(lines[:100]), encoding="utf-8")  # so none is held out
 
 
-def train_both(method: str, folder: Path, seed: int = 0) -> Iterator[tuple[Finished, Path]]:
+def train_both(
+    method: str, folder: Path, seed: int, reader: str
+) -> Iterator[tuple[Finished, Path]]:
     corpus, run = folder / "corpus.txt", folder / f"{method}-{seed}"
     keys = {"data.train": corpus, "data.eval": folder / "eval.txt"}
     keys |= {"vectors.method": method, "train.seed": seed}
     ours = measure("bert_jax.train", "--config", "word2vec", "--workdir", run, *flags(keys))
     yield ours, run / "model/vectors.txt"
-    yield measure("benchmarks.word2vec_peer", method, corpus, run / "peer", seed), run / "peer"
+    yield (
+        measure("benchmarks.word2vec_peer", method, corpus, run / "peer", seed, reader),
+        run / "peer",
+    )
 
 
 def cases() -> Cases:
@@ -66,7 +71,7 @@ def cases() -> Cases:
 
 def speed(method: str, language: str, copies: int, folder: Path) -> Iterator[Row]:
     write_corpus(language, folder, copies)
-    (ours, _), (theirs, _) = train_both(method, folder)
+    (ours, _), (theirs, _) = train_both(method, folder, 0, "file")
     rates = [side.result["tokens_per_second"] for side in (ours, theirs)]
     yield Row("words/s", rates[0], "gensim", rates[1], 1)
     yield Row("seconds, command", ours.seconds, "gensim", theirs.seconds, None)
@@ -113,7 +118,7 @@ def main() -> None:
             for method in METHODS:
                 runs = [
                     [score(KeyedVectors.load_word2vec_format(path)) for _, path in sides]
-                    for sides in (train_both(method, folder, seed) for seed in range(3))
+                    for sides in (train_both(method, folder, seed, "lines") for seed in range(3))
                 ]
                 for name in runs[0][0]:
                     values = np.array([[side[name] for side in run] for run in runs]).T

@@ -18,7 +18,7 @@ from bert_jax.model.bert import Params
 from bert_jax.model.matmul import Precision, matmul
 from bert_jax.model.noise import RowKeys
 
-_BLOCK_WORDS, _NOISE_WORDS, _UPDATE_BLOCKS = 16, 8, 64
+_BLOCK_WORDS, _UPDATE_BLOCKS = 16, 64
 _UPDATE_WORDS = _BLOCK_WORDS * _UPDATE_BLOCKS
 _ROW_MAJOR = Precision(row_major=True)
 _CROWD = 8  # occurrences of a word in one update, beyond which it takes their mean
@@ -66,6 +66,11 @@ class Objective:
     window: int
     negatives: int
 
+    @property
+    def _noise_words(self) -> int:
+        """Of a block. They are weighted to stand for `negatives` in each of its predictions."""
+        return max(self.negatives, 8 if self.cbow else 16)
+
     def loss(self, params: Params, batch: Batch, keys: RowKeys) -> tuple[Array, Array]:
         """The sum of the losses, and the number of predictions."""
         text, words, contexts = self._text(params, batch, keys), *_tables(params)
@@ -105,9 +110,9 @@ class Objective:
             inputs = total + jax.lax.stop_gradient(total / count.clip(1) - total)
             near = jnp.eye(_BLOCK_WORDS) * (count > 0)
         scores = matmul(inputs, outputs, _ROW_MAJOR, True)
-        noise_weight = near.sum(-1, keepdims=True) * (self.negatives / _NOISE_WORDS)
-        weights = jnp.concatenate([near, noise_weight.repeat(_NOISE_WORDS, -1)], -1)
-        signs = np.repeat([-1, 1], [near.shape[-1], _NOISE_WORDS])
+        noise_weight = near.sum(-1, keepdims=True) * (self.negatives / self._noise_words)
+        weights = jnp.concatenate([near, noise_weight.repeat(self._noise_words, -1)], -1)
+        signs = np.repeat([-1, 1], [near.shape[-1], self._noise_words])
         losses = jnp.log(1 + jnp.exp((signs * scores).clip(max=80)))  # `softplus` is slower.
         return (weights * losses).sum(), near.sum()
 
@@ -124,7 +129,7 @@ class Objective:
             return jnp.zeros(size, int).at[places].set(values.ravel(), mode="drop")
 
         first = RowKeys(keys.low[:1], keys.high[:1]).fold(2)
-        draws = first.bits((1, updates, _UPDATE_BLOCKS, _NOISE_WORDS))[0]
+        draws = first.bits((1, updates, _UPDATE_BLOCKS, self._noise_words))[0]
         noise = jnp.searchsorted(contexts["noise"], draws.clip(1))
         filled = -(-kept.sum() // _UPDATE_WORDS)
         return _Text(closed_up(batch.ids), closed_up(sentences), closed_up(reaches), noise, filled)
