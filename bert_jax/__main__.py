@@ -6,7 +6,7 @@ import sys
 
 from bert_jax import cli
 
-VERBS = ("train", "vocab", "prepare", "evaluate", "predict", "embed", "export")
+VERBS = ("train", "vocab", "prepare", "evaluate", "predict", "embed", "export", "report")
 
 
 def main() -> None:
