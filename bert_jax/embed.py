@@ -1,10 +1,10 @@
 """Write a vector for each text of a file or standard input, as a NumPy array."""
 
 import typing
+from functools import partial
 
 from bert_jax import cli
 from bert_jax.config import PoolingName
-from bert_jax.console import say
 from bert_jax.storage import as_path, require_absent
 
 
@@ -35,15 +35,14 @@ def main(argv: cli.Arguments = None) -> None:
     require_absent(options.output)
 
     from bert_jax.data.readers import open_inputs
-    from bert_jax.data.stdin import as_file
+    from bert_jax.data.stdin import command_inputs
     from bert_jax.inference import load
     from bert_jax.output import write_vectors
 
     model = load(options.model, options.precision)
     trained = model.task.columns if model.task.form == "text" else {}
-    with as_file(options.file) as source:
-        inputs = open_inputs(source, "text", data, trained=trained)
-        say(f"Input: {inputs.describe()}")
+    read = partial(open_inputs, form="text", data=data, trained=trained)
+    with command_inputs(options.file, read) as inputs:
         parts = model.embeddings(inputs, options.pooling, options.layers, options.normalize)
         rows, width = write_vectors(parts, options.output)
     print(f"{options.output}: {rows:,} vectors of {width:,}")

@@ -2,9 +2,9 @@
 
 import itertools
 import sys
+from functools import partial
 
 from bert_jax import cli
-from bert_jax.console import say
 from bert_jax.storage import as_path, require_absent
 
 
@@ -32,15 +32,16 @@ def main(argv: cli.Arguments = None) -> None:
     cli.add_search_flags(arguments)
     options = arguments.parse_intermixed_args(argv)
     data = cli.data_settings(options)
-    keep = [name for names in options.keep for name in names.split(",")]
     if options.output:
         require_absent(options.output)
 
     from bert_jax.data.readers import open_inputs
-    from bert_jax.data.stdin import as_file, typed_inputs
+    from bert_jax.data.stdin import command_inputs, typed_inputs
+    from bert_jax.data.unicode import from_system
     from bert_jax.inference import load
     from bert_jax.output import write_predictions
 
+    keep = [name for names in options.keep for name in from_system(names).split(",")]
     model = load(options.model, options.precision)
     asked = cli.given(options, "top_k", "unanswerable", "keep_spaces", "beams", "max_tokens")
     if options.file is None and sys.stdin.isatty():
@@ -51,9 +52,10 @@ def main(argv: cli.Arguments = None) -> None:
         )
         write_predictions(answers, options.output)
         return
-    with as_file(options.file) as source:
-        inputs = open_inputs(source, model.task.form, data, trained=model.task.columns, keep=keep)
-        say(f"Input: {inputs.describe()}")
+    read = partial(
+        open_inputs, form=model.task.form, data=data, trained=model.task.columns, keep=keep
+    )
+    with command_inputs(options.file, read) as inputs:
         originals, copies = itertools.tee(inputs)
         predictions = zip(model.predictions(originals, **asked), copies, strict=True)
         write_predictions(

@@ -7,6 +7,7 @@ from statistics import mode
 Cells = list[str]
 
 MAX_TITLE_ROWS = 10
+MAX_COLUMNS = 20_000  # Excel has 16,384.
 _TEXT_NAME = re.compile(
     r"text|document|sentence|content|review|body|comment|tweet|excerpt|본문|문장|내용|리뷰|텍스트",
     re.IGNORECASE,
@@ -14,10 +15,12 @@ _TEXT_NAME = re.compile(
 _OTHER_NAME = re.compile(
     r"(id|idx|index|label|class|category|target|score|rating|sentiment|title|question|answer"
     r"|source|src|tgt|input|output|summary|translation|원문|요약|입력|출력"
-    r"|premise|hypothesis|text|sentence|번호|제목|라벨|레이블|점수|평점)[s_ ]?[12ab]?",
+    r"|tokens|(ner_)?tags|premise|hypothesis|text|sentence"
+    r"|번호|제목|라벨|레이블|점수|평점)[s_ ]?[12ab]?",
     re.IGNORECASE,
 )
-_NUMBER = re.compile(r"[-+]?\d([\d.,:/-]*\d)?")  # Dates and lists of label numbers too.
+# Dates and lists of label numbers too.
+_NUMBER = re.compile(r"[-+−]?\d([\d.,:/\xa0\u202f-]*\d)?([eE][-+]?\d+)?")
 _WORDS = re.compile(r"[^\W\d]\S{0,30}\s+\S|[\u3040-\u9fff가-힣]{5}")
 
 
@@ -54,8 +57,11 @@ def are_class_phrases(cells: Cells) -> bool:
 
 
 def are_prose(cells: Cells) -> bool:
-    lists = sum(cell.startswith(('["', "[{", "[[")) for cell in cells)
-    return share(_WORDS.search, cells) >= 0.4 and lists < len(cells) / 2 and not are_labels(cells)
+    return share(_WORDS.search, cells) >= 0.4 and not are_lists(cells) and not are_labels(cells)
+
+
+def are_lists(cells: Cells) -> bool:
+    return share(lambda cell: cell.startswith(('["', "['", "[{", "[[")), cells) >= 0.5
 
 
 def share(test: Callable[[str], object], cells: Cells) -> float:
@@ -85,12 +91,17 @@ def _heads(row: Cells, body: Sequence[Cells]) -> bool:
     """Whether a row holds names, unlike the rows below it."""
     if not _are_names(row) or any(_NUMBER.fullmatch(cell) or cell == "NA" for cell in row):
         return False
+    body = [cells for cells in body if cells != row]  # Joined files repeat their header.
     columns = [(name, values(body, column)) for column, name in enumerate(row) if name]
     if any(name in cells for name, cells in columns):
         return False
     if count_usual_names(row):
         return True
-    return len(row) >= usual_width(body) and any(
-        are_numbers(cells) or (are_labels(cells) and len(cells) >= 5 * len(set(cells)))
-        for _, cells in columns
+    if len(row) < usual_width(body) or (len(row) > 1 and not any(row[1:])):  # a title
+        return False
+    return any(
+        are_numbers(cells)
+        or (are_lists(cells) and not name.startswith("["))
+        or (are_labels(cells) and len(cells) >= 5 * len(set(cells)))
+        for name, cells in columns
     )

@@ -1,5 +1,6 @@
 """Reads CoNLL columns and CoNLL-U as a table: a row a sentence, and a list in each cell."""
 
+import csv
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -71,24 +72,58 @@ def _split(line: str) -> Cells:
 
 def open_conll(path: Path, labelled: bool) -> Table | None:
     """None means that the file is something else: plain text, or a table of sentences."""
-    lines = head(read_lines(path), _HEAD_LINES)
+    separator = _spreadsheet_separator(head(read_lines(path), _HEAD_LINES))
+    return (separator and _open(path, labelled, separator)) or _open(path, labelled, None)
+
+
+def _spreadsheet_separator(lines: list[str]) -> str | None:
+    """Of columns that were saved as CSV. With tabs, only its way of quoting shows that."""
+    filled = [line for line in lines if line.strip() and not line.startswith("#")]
+    for separator in "\t;,":
+        if columns.share(re.compile(separator).search, filled) >= 0.9:
+            quoted = [cell for line in filled for cell in line.split("\t") if '"' in cell]
+            is_csv = '""""' in quoted or len(quoted) >= 2 * len(filled)
+            return separator if separator != "\t" or (is_csv and '"' not in quoted) else None
+    return None
+
+
+def _lines(path: Path, separator: str | None) -> Iterator[str]:
+    if not separator:
+        return read_lines(path)
+    return ("\t".join(next(csv.reader([line], delimiter=separator))) for line in read_lines(path))
+
+
+def _open(path: Path, labelled: bool, separator: str | None) -> Table | None:
+    lines = head(_lines(path, separator), _HEAD_LINES)
     filled = [line for line in lines if line.strip() and not line.startswith(("#", "-DOCSTART-"))]
     width = columns.usual_width([_split(line) for line in filled])
     has_tabs = columns.share(lambda line: "\t" in line.rstrip(), filled) > 0.5
-    dialect = _Dialect(width, has_tabs, all(len(line) == 1 for line in filled))
+    dialect = _Dialect(
+        width, has_tabs and separator in (None, "\t"), all(len(line) == 1 for line in filled)
+    )
     sentences = list(dialect.sentences(lines))
     rows = [cells for sentence in sentences for _, cells in sentence]
     has_breaks = any(map(dialect.is_break, lines[1:])) and len(rows) >= 2 * len(sentences)
     if not filled or not _is_conll(rows, dialect, has_breaks, labelled):
         return None
 
+    first = sentences[0][0][0]
+    if has_tabs and len(sentences[0]) == 1 and "\t" not in lines[first - 1].rstrip():
+        raise UserError(
+            f"{path}, line {first}: a title, or a token without tabs. Delete it, or add the tabs."
+        )
+    if labelled and len(rows) == len(sentences) > 3:  # as when line ends were converted twice
+        raise UserError(
+            f"{path}, line {first + 1}: a blank line follows every token. Keep only those that "
+            "end a sentence."
+        )
     is_conllu = width == len(_CONLLU) and are_positions(columns.values(rows, 0))
     is_headed = _is_header(rows[0], width)
     names = _CONLLU if is_conllu else rows[0] if is_headed else list(map(str, range(width)))
-    header_line = sentences[0][0][0] if is_headed else None
+    header_line = first if is_headed else None
 
     def body() -> Iterator[Row]:
-        for sentence in dialect.sentences(read_lines(path)):
+        for sentence in dialect.sentences(_lines(path, separator)):
             words = [
                 (number, _checked(cells, width, f"{path}, line {number}"))
                 for number, cells in sentence

@@ -1,8 +1,9 @@
 """A stream of documents from plain text files and from the text column of tables."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -27,7 +28,12 @@ class Corpus:
     text: str | None = None
     layout: str | None = None
     separator: str | None = None
-    empty_rows: int = 0  # Table rows without text, in the latest pass.
+    left_out: Counter[str] = field(default_factory=Counter)  # by reason, in the latest pass
+
+    @property
+    def empty_rows(self) -> int:
+        """All the table rows that gave no document."""
+        return self.left_out.total()
 
     def describe(self) -> str:
         forms = dict.fromkeys(self._open(path)[0] for path in self.files[:FILES_INSPECTED])
@@ -35,7 +41,7 @@ class Corpus:
         return f"{count:,} file{'s' * (count != 1)}, {' and '.join(forms)}"
 
     def documents(self) -> Iterator[str]:
-        self.empty_rows = 0
+        self.left_out.clear()
         for path in self.files:
             yield from self._open(path)[1]
 
@@ -54,8 +60,9 @@ class Corpus:
         return f"column '{table.columns[column]}'", self._cells(table, column)
 
     def _cells(self, table: Table, column: int) -> Iterator[str]:
-        for _, cells in table.rows():
-            self.empty_rows += not cells[column]
+        for _, cells in table.rows(self.left_out, [column]):
+            if not cells[column]:
+                self.left_out["rows without text"] += 1
             yield from split_documents(cells[column].splitlines(), "file")
 
 

@@ -18,9 +18,7 @@ _NOT_IN_PROSE = "␞\t"
 csv.field_size_limit(MAX_LINE_LENGTH)
 
 
-def split_rows(
-    lines: Iterable[str], separator: str, width: int | None = None, keep_empty: bool = False
-) -> Iterator[Row]:
+def split_rows(lines: Iterable[str], separator: str, width: int | None = None) -> Iterator[Row]:
     """The rows. Quotes that do not make a proper CSV row are part of the text."""
     source = iter(lines)
     put_back: list[str] = []
@@ -30,7 +28,8 @@ def split_rows(
 
     number = 1
     for line in iter(next_line, None):
-        cells, taken = line.split(separator), [line]
+        # A row past the limit is refused or is prose, so its further cells do not matter.
+        cells, taken = line.split(separator, columns.MAX_COLUMNS), [line]
         if '"' in line:
             quoted = _parse_quoted(taken, iter(next_line, None), separator)
             if quoted and not _swallows_cells(quoted, taken, separator, width):
@@ -42,8 +41,7 @@ def split_rows(
                     tight = re.sub(rf'" +(?={re.escape(separator)}|$)', '"', line)
                     cells = _parse_quoted([tight], iter(()), separator) or cells
         cells = [cell.strip() for cell in cells]
-        if keep_empty or any(cells):
-            yield number, cells
+        yield number, cells
         number += len(taken)
 
 
@@ -73,7 +71,7 @@ def _swallows_cells(quoted: Cells, lines: list[str], separator: str, width: int 
 def find_separator(lines: list[str]) -> str | None:
     """The separator of the table that starts with these lines, or None for plain text."""
     splits = {
-        separator: [cells for _, cells in split_rows(lines, separator)]
+        separator: [cells for _, cells in split_rows(lines, separator) if any(cells)]
         for separator in SEPARATORS
         if any(separator in line for line in lines)
     }

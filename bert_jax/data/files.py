@@ -3,20 +3,30 @@
 import codecs
 import gzip
 import io
+import os
 import re
 import zlib
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import takewhile
 from pathlib import Path
 
+from bert_jax.data.unicode import composed, from_system
 from bert_jax.errors import UserError, reason
-from bert_jax.storage import as_path, exists, matching
+from bert_jax.storage import as_path, exists, in_bucket, matching
 
 MAX_LINE_LENGTH = 100_000_000
+MAX_FOLDER_DEPTH = 100
+MAX_EXPANSION = 200  # Real text shrinks to a third or a tenth.
+FREE_EXPANSION_BYTES = 10_000_000
 ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp949", "cp1252"]
 BLOCK_BYTES = 1 << 18
 
-_CLUTTER = re.compile(r"\..*|~\$.*|.*~|__MACOSX|__pycache__|Thumbs\.db|desktop\.ini", re.I)
+_CLUTTER = re.compile(
+    r"\..*|~\$.*|.*~|#.*#|__MACOSX|__pycache__|(eh)?Thumbs\.db|desktop\.ini|Icon\r|@eaDir"
+    r"|\$RECYCLE\.BIN|System Volume Information|lost\+found|.*:Zone\.Identifier",
+    re.I,
+)
 
 
 def expand(source: str) -> list[Path]:
@@ -36,48 +46,61 @@ def whole_source(source: str | Path) -> Path:
     return Path(source) if isinstance(source, str) and "," in source else as_path(source)
 
 
+def is_pipe(source: str) -> bool:
+    return os.path.exists(source) and Path(source).is_fifo()  # noqa: PTH110 (of any length)
+
+
 def _matches(pattern: str) -> list[Path]:
     if not pattern:
         return []
+    if is_pipe(pattern):  # Its head is read several times, and would be lost.
+        raise UserError(f"{pattern} is a pipe, which can be read only once. Save it as a file.")
     path = whole_source(pattern).expanduser()
     if exists(path):
         return list(_files_under(path))
+    if "**" in path.parts and not in_bucket(path):  # glob would follow a loop of links.
+        list(_files_under(Path(*takewhile(lambda part: part != "**", path.parts))))
     named = set(path.parts)
     matches = matching(path)
     data = (match for match in matches if not any(map(_CLUTTER.fullmatch, {*match.parts} - named)))
     return list(dict.fromkeys(file for match in data for file in _files_under(match)))
 
 
-def _files_under(path: Path) -> Iterator[Path]:
+def _files_under(path: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
     if not path.is_dir():
         yield path
         return
-    for child in sorted(path.iterdir()):
+    if len(above) > MAX_FOLDER_DEPTH:
+        raise UserError(
+            f"{above[0]} has folders more than {MAX_FOLDER_DEPTH} deep. Move the files higher."
+        )
+    if not in_bucket(path) and path.is_symlink() and any(map(path.samefile, above)):
+        raise UserError(f"{path} links to a folder that holds it. Remove the link.")
+    for child in sorted(path.iterdir(), key=lambda child: from_system(child.name)):
         if child != path and not _CLUTTER.fullmatch(child.name):  # A bucket's may list itself.
-            yield from _files_under(child)
+            yield from _files_under(child, (*above, path))
 
 
 def read_lines(path: Path) -> Iterator[str]:
-    """The lines of a text file, without their endings."""
+    """The lines of a text file, composed and without their endings."""
     unfinished: list[str] = []
     length, number = 0, 1
     for block in read_blocks(path):
-        first, *others = block.split("\n")
-        unfinished.append(first)
-        length += len(first)
+        ended, ending, rest = block.rpartition("\n")
+        length += block.index("\n") if ending else len(block)
         if length > MAX_LINE_LENGTH:
             raise UserError(
                 f"{path}, line {number}: longer than {MAX_LINE_LENGTH:,} characters. "
                 "Break it into lines."
             )
-        if others:
-            yield "".join(unfinished)
-            number += len(others)
-            unfinished = [others.pop()]
-            length = len(unfinished[0])
-            yield from others
+        if ending:  # Only whole lines are composed: a block may end within a syllable.
+            lines = composed("".join([*unfinished, ended])).split("\n")
+            unfinished, length = [], len(rest)
+            number += len(lines)
+            yield from lines
+        unfinished.append(rest)
     if length:
-        yield "".join(unfinished)
+        yield composed("".join(unfinished))
 
 
 def read_blocks(path: Path) -> Iterator[str]:
@@ -91,6 +114,8 @@ def read_blocks(path: Path) -> Iterator[str]:
             decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), True)
             while data:
                 following = stream.read(BLOCK_BYTES)
+                if zipped:
+                    check_expansion(path, file.tell(), stream.tell())
                 # Files joined by `cat` hold byte-order marks in their middle too.
                 block = decoder.decode(data, final=not following).replace("\ufeff", "")
                 if "\0" in block:
@@ -106,6 +131,14 @@ def read_blocks(path: Path) -> Iterator[str]:
         raise UserError(
             f"{path}, after line {line}: the gzip file is cut off or damaged. Copy it again."
         ) from None
+
+
+def check_expansion(path: Path, packed: int, unpacked: int) -> None:
+    if unpacked > max(FREE_EXPANSION_BYTES, MAX_EXPANSION * packed):
+        raise UserError(
+            f"{path} unpacks to more than {MAX_EXPANSION} times its size. If it really is data, "
+            "save it as an uncompressed text file."
+        )
 
 
 def starts_with(path: Path, signature: bytes) -> bool:

@@ -4,10 +4,11 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from bert_jax.data.files import read_blocks, whole_source
+from bert_jax.data.files import read_lines, whole_source
 from bert_jax.data.inputs import Input
 from bert_jax.data.reading import Reading, Request
 from bert_jax.data.tables import open_table
+from bert_jax.data.unicode import from_system
 from bert_jax.errors import UserError
 from bert_jax.storage import exists
 
@@ -49,7 +50,7 @@ def read_documents(files: list[Path], request: Request) -> Reading:
                 continue
             cells = {"file": str(path), "folder": folder}
             yield Input(
-                "".join(read_blocks(path)).strip(),
+                "\n".join(read_lines(path)).strip(),
                 label=(folder,) if request.target else None,
                 where=f"{path}, line 1",
                 kept=tuple(cells[name] for name in request.keep),
@@ -63,4 +64,5 @@ def _with_folders(files: list[Path]) -> list[tuple[Path, str]]:
     """Each file, and its folder just below the one that all share; "" if it lies loose there."""
     parents = {path.parent: path.parent.absolute().parts for path in files}
     depth = len(os.path.commonprefix(list(parents.values())))  # noqa: RUF071 (of whole parts)
-    return [(path, "".join(parents[path.parent][depth : depth + 1])) for path in files]
+    folders = {parent: "".join(parts[depth : depth + 1]) for parent, parts in parents.items()}
+    return [(path, from_system(folders[path.parent]).strip()) for path in files]

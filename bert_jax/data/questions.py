@@ -1,15 +1,17 @@
 """Questions with their contexts and answers, from SQuAD's JSON and from tables."""
 
-import re
+import unicodedata
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import chain, repeat
+from itertools import accumulate, chain, repeat
 from typing import Any
 
 from bert_jax.data.inputs import Input
+from bert_jax.data.numbers import readings
 from bert_jax.data.reading import Reading, Request, read_table
 from bert_jax.data.roles import known_roles
-from bert_jax.data.structured import as_list, flatten
+from bert_jax.data.structured import as_list, as_text, flatten
 from bert_jax.data.tables import Table, from_records
 from bert_jax.data.texts import PLAIN
 from bert_jax.errors import UserError
@@ -91,12 +93,24 @@ def _answers(cell: str, start_cell: str, context: str) -> Iterator[tuple[str, ob
     for item, start in zip(items, starts, strict=False):
         if isinstance(item, dict):
             item, start = item.get("text", item), item.get("answer_start")
-        yield str(item or "").strip(), start
+        yield as_text(item), start
+
+
+def _composed_offset(stated: int, text: str, context: str) -> int:
+    """A file with its syllables in parts may count each part."""
+    sizes = (len(unicodedata.normalize("NFD", character)) for character in context)
+    places = list(accumulate(sizes, initial=0))
+    start = bisect_left(places, stated)
+    return start if context.startswith(text, start) and places[start] == stated else stated
 
 
 def _located(text: str, stated: object, context: str, where: str) -> tuple[str, int]:
     """Stated offsets are often a little off, so the nearest occurrence counts."""
-    near = int(digits[0]) if (digits := re.match(r"\d+", str(stated))) else 0
+    # An offset is whole, so a mark before three digits is one of thousands.
+    number = max(map(float, readings(str(stated)).values()), default=0)
+    near = int(number) if 0 < number < 1e12 else 0
+    if near and not context.startswith(text, near):
+        near = _composed_offset(near, text, context)
     around = context.rfind(text, 0, near + len(text)), context.find(text, near)
     if max(around) < 0:
         raise UserError(

@@ -35,9 +35,10 @@ def read_table(
     """One input a row. `as_input` is given the row's cells and where it stands."""
     kept = [table.column(name) for name in request.keep]
     names = {role: ",".join(table.columns[i] for i in found) for role, found in roles.items()}
+    used = [i for found in roles.values() for i in found]
 
     def inputs() -> Iterator[Input]:
-        for number, cells in table.rows():
+        for number, cells in table.rows(request.left_out, used):
             where = table.where(number)
             yield as_input(cells, where)._replace(where=where, kept=tuple(cells[i] for i in kept))
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from bert_jax.data import columns
+from bert_jax.data.numbers import readings
 from bert_jax.data.reading import Request, Roles, Target
 from bert_jax.data.structured import as_list
 from bert_jax.data.tables import Table
@@ -24,8 +25,7 @@ _LABEL_NAMES = {  # The surest come first.
     "number": [f"{_LABEL}|target|score|similarity|점수", "rating|stars|평점|.*(label|score).*"],
 }
 _ID_NAME = r"(.*[_ .-])?([gpqu]?u?id|idx|index)[12]?|no\.?|번호|unnamed: 0"
-_FRACTION = re.compile(r"[-+]?\d*\.\d*[1-9]\d*")
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
+_FRACTION = re.compile(r"[-+]?\d*+\.0*+[1-9]\d*+")
 
 
 def known_roles(table: Table, request: Request, could_be_text: Sequence[int]) -> Roles:
@@ -112,7 +112,8 @@ def _pairs(table: Table, prose: list[int], expected: bool) -> list[Roles]:
 
 def _label_column(table: Table, target: Target, taken: list[int]) -> int:
     """A usual name beats content, even where the cells do not fit: their line is then to blame."""
-    free = [i for i in range(len(table.columns)) if i not in taken + table.named(_ID_NAME)]
+    unfit = {*taken, *table.named(_ID_NAME)}
+    free = [i for i in range(len(table.columns)) if i not in unfit]
     fitting = [i for i in free if _fit(table.values(i), target)]
     named = [table.named(rf"(.*\.)?({names})") for names in _LABEL_NAMES[target]]
     stated = [i for i in free if table.columns[i] in table.class_names]
@@ -121,7 +122,7 @@ def _label_column(table: Table, target: Target, taken: list[int]) -> int:
         for group in named:
             if candidates := [i for i in group if i in among]:
                 return table.only(candidates, "labels", "label")
-    prose = table.prose_columns()
+    prose = set(table.prose_columns())
     candidates = [i for i in fitting if i not in prose and not _are_ids(table.values(i))]
     repeating = [i for i in candidates if len(set(table.values(i))) < len(table.values(i))]
     if target == "class" and repeating:
@@ -131,7 +132,7 @@ def _label_column(table: Table, target: Target, taken: list[int]) -> int:
 
 def _fit(cells: list[str], target: Target) -> bool:
     if target == "number":
-        return columns.share(_NUMBER.fullmatch, cells) >= 0.8
+        return columns.share(readings, cells) >= 0.8
     return bool(cells) and not any(map(_FRACTION.fullmatch, cells))
 
 
@@ -139,6 +140,6 @@ def _are_ids(cells: list[str]) -> bool:
     """They hardly repeat. A few rows need a further sign: they count up, or are long numbers."""
     if len(set(cells)) < 0.95 * len(cells) or not all(re.fullmatch(r"[^.,]+", c) for c in cells):
         return False
-    numbers = [int(cell) for cell in cells if cell.isdecimal()]
+    numbers = [int(cell) for cell in cells if cell.isdecimal() and len(cell) < 100]
     counting = len(numbers) > 3 and all(b == a + 1 for a, b in pairwise(numbers))
     return len(cells) >= 20 or counting or min(numbers, default=0) >= 10_000

@@ -1,28 +1,53 @@
 """The inputs of a command: a file, a pipe, or lines typed at a terminal."""
 
+import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
 
+from bert_jax.console import say
+from bert_jax.data.files import is_pipe
 from bert_jax.data.inputs import Input
+from bert_jax.data.readers import Inputs
+from bert_jax.data.unicode import from_system
+from bert_jax.errors import UserError
 
 
 @contextmanager
-def as_file(source: str | None) -> Iterator[str]:
-    """Standard input is spooled to a file, so that the same readers serve it."""
-    if source not in (None, "-"):
-        yield str(source)
+def command_inputs(source: str | None, open_source: Callable[[str], Inputs]) -> Iterator[Inputs]:
+    """Says what the inputs are, and afterwards what was left out of them."""
+    with _as_file(source or "-") as (file, folder):
+        try:
+            inputs = open_source(folder + file)
+            say(f"Input: {inputs.describe().replace(folder, '')}")
+            yield inputs
+        except UserError as error:
+            raise UserError(str(error).replace(folder, "")) from None
+    for reason, count in inputs.left_out.items():
+        say(f"Left out of {file}: {count:,} {reason}.")
+
+
+@contextmanager
+def _as_file(source: str) -> Iterator[tuple[str, str]]:
+    """A pipe is spooled, so that the same readers serve it. Gives a name and its folder."""
+    if source != "-" and not is_pipe(source):
+        yield source, ""
         return
-    with tempfile.TemporaryDirectory() as folder:
-        with open(path := f"{folder}/stdin", "wb") as file:  # noqa: PTH123
-            shutil.copyfileobj(sys.stdin.buffer, file)
-        yield path
+    name = "standard input" if source == "-" else "the pipe"
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        nullcontext(sys.stdin.buffer) if source == "-" else Path(source).open("rb") as pipe,
+    ):
+        with Path(folder, name).open("wb") as file:
+            shutil.copyfileobj(pipe, file)
+        yield name, folder + os.sep
 
 
 def typed_inputs() -> Iterator[Input]:
     """A line is a text, or a pair with a tab between."""
     for line in sys.stdin:
-        text, tab, pair = line.rstrip("\n").partition("\t")
+        text, tab, pair = from_system(line).rstrip("\n").partition("\t")
         yield Input(text, pair if tab else None, where="the line")

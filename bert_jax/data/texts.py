@@ -1,9 +1,11 @@
 """Texts and pairs of texts, from a table or from the lines of a file."""
 
 from collections.abc import Iterator
+from functools import cache
 from itertools import dropwhile, islice
 from pathlib import Path
 
+from bert_jax.data import numbers
 from bert_jax.data.delimited import SEPARATORS, Row, split_rows
 from bert_jax.data.files import read_lines
 from bert_jax.data.inputs import Input
@@ -35,7 +37,7 @@ def _lines(path: Path) -> Iterator[Row]:
 
 def _lone_column(path: Path, name: str) -> Table:
     def body() -> Iterator[Row]:
-        rows = split_rows(read_lines(path), SEPARATORS[0], 1, keep_empty=True)
+        rows = split_rows(read_lines(path), SEPARATORS[0], 1)
         return islice(dropwhile(lambda row: not any(row[1]), rows), 1, None)
 
     return from_rows(path, DELIMITED, [name], True, body)
@@ -49,9 +51,19 @@ def read_texts(table: Table, request: Request) -> Reading:
         )
     roles = text_roles(table, request)
 
+    @cache
+    def marks() -> set[tuple[str, str]]:
+        return numbers.marks_shown(cells[i] for _, cells in table.rows() for i in roles["label"])
+
+    def as_label(cell: str, where: str) -> str:
+        if request.target != "number":
+            return cell
+        # The rest of the file says what 1,234 means, and is read for that only if need be.
+        return numbers.plain_number(cell, marks() if numbers.is_doubtful(cell) else set(), where)
+
     def as_input(cells: list[str], where: str) -> Input:
         pair = cells[roles["text_pair"][0]] if "text_pair" in roles else None
-        label = tuple(cells[i] for i in roles["label"]) if request.target else None
+        label = tuple(as_label(cells[i], where) for i in roles["label"]) if request.target else None
         return Input(cells[roles["text"][0]], pair, label)
 
     return read_table(table, request, roles, as_input)

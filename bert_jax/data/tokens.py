@@ -1,6 +1,5 @@
 """Sentences whose words or characters carry tags, from tables with lists in their cells."""
 
-import unicodedata
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from bert_jax.data.roles import NO_PAIR, known_roles
 from bert_jax.data.structured import as_list
 from bert_jax.data.tables import DELIMITED, NO_SEPARATOR, Table
 from bert_jax.data.texts import PLAIN, open_texts, read_texts
+from bert_jax.data.unicode import composed
 from bert_jax.errors import UserError
 
 _TAG_NAMES = ["ner(_tags?)?", "tags?|labels?", "upos", ".*(tag|label)s?|pos"]  # the surest first
@@ -23,7 +23,10 @@ def open_tokens(path: Path, request: Request) -> Table:
         return table
     if request.data.separator == NO_SEPARATOR:
         return table
-    return open_conll(path, labelled=bool(request.target)) or table
+    conll = open_conll(path, labelled=bool(request.target))
+    # Rows of a table that hold no spaces would pass for one token a line.
+    is_table = conll and len(conll.columns) == 1 and table.has_header and len(table.columns) > 1
+    return conll if conll and not is_table else table
 
 
 def read_tokens(table: Table, request: Request) -> Reading:
@@ -36,7 +39,9 @@ def read_tokens(table: Table, request: Request) -> Reading:
 
     def as_input(cells: list[str], where: str) -> Input:
         tokens = _items(cells[words], where)
-        tags = _items(cells[roles["label"][0]], where) if request.target else None
+        tags = None
+        if request.target:
+            tags = [tag.strip() for tag in _items(cells[roles["label"][0]], where)]
         if tags is not None and len(tags) != len(tokens):
             raise UserError(
                 f"{where}: {len(tokens)} tokens but {len(tags)} tags. Give each token one tag."
@@ -101,13 +106,13 @@ def _tag_columns(table: Table, free: dict[int, list[str]], numbered: bool) -> li
 
 
 def _is_character(token: str) -> bool:
-    return len(unicodedata.normalize("NFC", token)) <= 1
+    return len(composed(token)) <= 1
 
 
 def _items(cell: str, where: str) -> list[str]:
     if (items := as_list(cell or "[]")) is None:
         raise UserError(f'{where}: {cell[:40]!r} is no list. Write it as ["one", "two"].')
-    return ["" if item is None else str(item) for item in items]
+    return ["" if item is None else composed(str(item)) for item in items]
 
 
 def _joined(tokens: list[str], by_character: bool) -> tuple[str, tuple[tuple[int, int], ...]]:

@@ -14,6 +14,7 @@ from bert_jax.config import Amount, Settings, convert
 from bert_jax.console import say
 from bert_jax.data.files import read_lines
 from bert_jax.data.shards import Dataset
+from bert_jax.data.unicode import composed, from_system
 from bert_jax.errors import UserError
 from bert_jax.model.config import ModelConfig
 from bert_jax.storage import as_path
@@ -47,7 +48,9 @@ class Categorical(Linear):
         return replace(task, label_counts=tuple(counts[i] for i in range(len(task.labels))))
 
     def index(self, label: str, where: str) -> int:
-        found = self._indices.get(label, self._indices.get(label.casefold()))
+        found = self._indices.get(label)
+        if found is None:
+            found = self._indices.get(from_system(label).casefold())
         if found is None:
             raise UserError(
                 f"{where}: the label '{label}' is not one of the model's ({_some(self.labels)}). "
@@ -59,7 +62,7 @@ class Categorical(Linear):
     def _indices(self) -> dict[str, int]:
         places = range(len(self.labels))
         numbers = {str(place): place for place in places if self.numbered}
-        folded = {self.labels[place].casefold(): place for place in places}
+        folded = {composed(self.labels[place]).casefold(): place for place in places}
         return numbers | folded | {self.labels[place]: place for place in places}
 
     @classmethod
@@ -114,7 +117,7 @@ def given_names(source: str | None) -> list[str] | None:
     if not source:
         return None
     names = read_lines(as_path(source)) if "," not in source else source.split(",")
-    return [name.strip() for name in names if name.strip()]
+    return [from_system(name).strip() for name in names if name.strip()]
 
 
 def _distinct(labels: Iterable[str]) -> list[str]:
