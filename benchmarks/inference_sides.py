@@ -17,7 +17,7 @@ BATCH_TOKENS = 1024  # of the peers on a CPU
 def create(source: str, folder: str) -> None:
     import transformers
 
-    from bert_jax.presets import SIZES
+    from bert_jax.catalogue import SIZES
 
     kind = transformers.AutoModelForSequenceClassification
     if source in SIZES:

@@ -2,13 +2,18 @@
 
 import argparse
 import atexit
+import errno
 import gc
+import logging
 import os
 import signal
 import sys
+import textwrap
+import types
 from collections.abc import Callable, Sequence
 from typing import Any, get_args
 
+from bert_jax.catalogue import SIZES, preset_files
 from bert_jax.config import DataSettings, PrecisionName, Settings, convert, key_types
 from bert_jax.console import say
 from bert_jax.errors import Interrupted, UserError
@@ -16,6 +21,16 @@ from bert_jax.storage import to_json
 
 Arguments = Sequence[str] | None
 MODEL_HELP = "a workdir, a Hugging Face folder, a hub name or a TF1 checkpoint's folder"
+_EXAMPLES = {
+    "train": "--config pretrain:tiny --config.data.train=corpus.txt",
+    "vocab": "corpus.txt --output vocab --size 8000",
+    "prepare": "--config pretrain --config.data.train=corpus.txt --output records",
+    "evaluate": "runs/classify test.csv",
+    "predict": "runs/classify new.csv --keep id --output predictions.csv",
+    "embed": "sentence-transformers/all-MiniLM-L6-v2 texts.txt --output vectors.npy",
+    "export": "runs/classify --output my-model",
+    "report": "runs/first runs/second --output compared.html",
+}
 _DATA_FLAGS = {
     "text": "the column of text, by name or by number from 0",
     "text_pair": "the column of second texts or contexts, or 'none'",
@@ -27,7 +42,13 @@ _DATA_FLAGS = {
 
 
 def parser(verb: str, description: str | None) -> argparse.ArgumentParser:
-    return argparse.ArgumentParser(f"bert-jax {verb}", description=description, allow_abbrev=False)
+    return argparse.ArgumentParser(
+        f"bert-jax {verb}",
+        description=description,
+        epilog=f"example:\n  bert-jax {verb} {_EXAMPLES[verb]}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
 
 
 def add_data_flags(arguments: argparse.ArgumentParser, *names: str) -> None:
@@ -74,10 +95,13 @@ def parse_with_config(
         required=True,
         help="a preset such as pretrain:tiny, an ml_collections file, or a run's config.json",
     )
-    arguments.epilog = (
-        "Set any key with --config.KEY=VALUE, as in --config.data.train=corpus.txt or "
-        "--config.train.steps=1000. docs/config.md lists the keys."
-    )
+    listed = {
+        f"presets, which take a size ({', '.join(SIZES)})": preset_files(),
+        "keys, set as --config.KEY=VALUE": [*key_types(Settings), "model.* of bert_config.json"],
+    }
+    for title, names in listed.items():
+        lines = textwrap.indent(textwrap.fill(", ".join(names), 78), "  ")
+        arguments.epilog = f"{arguments.epilog}\n\n{title}:\n{lines}"
     options, rest = arguments.parse_known_args(argv)
     overrides = {}
     while rest:
@@ -103,13 +127,31 @@ def run(main: Callable[[], None]) -> None:
     # slows every short command.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    _hush_abandoned_transfers()
     try:
         main()
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(128 + signal.SIGPIPE)
     except (UserError, OSError) as error:
-        sys.exit(f"Error: {error}")
+        full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+        sys.exit(f"Error: {error}" + ". Make room, then run the same command again." * full)
+    except MemoryError:
+        sys.exit("Error: out of memory. Use less data at once, or a smaller model.")
     except KeyboardInterrupt as stop:
         say(str(stop) or "Stopped.")
         sys.exit(128 + (stop.signal_number if isinstance(stop, Interrupted) else signal.SIGINT))
+
+
+def _hush_abandoned_transfers() -> None:
+    """When a checkpoint fails, each array still under way would print a traceback of its own, and
+    bury the one message that says what to do."""
+
+    def hook(event: Any) -> None:
+        is_transfer = isinstance(event.object, types.CoroutineType)
+        if not is_transfer and str(event.exc_value) != "Event loop is closed":
+            sys.__unraisablehook__(event)
+
+    sys.unraisablehook = hook
+    for library in ("absl", "asyncio"):
+        logging.getLogger(library).addFilter(lambda record: not record.exc_info)

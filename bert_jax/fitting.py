@@ -14,17 +14,13 @@ from bert_jax.architecture import Architecture, starting_point
 from bert_jax.bundle import Bundle
 from bert_jax.config import Settings
 from bert_jax.console import say
+from bert_jax.data.hashes import input_hashes, source_files
 from bert_jax.data.records import is_records, open_records
 from bert_jax.data.shards import Dataset
 from bert_jax.errors import UserError
+from bert_jax.loading import load_blueprint
 from bert_jax.planning import Setup
-from bert_jax.preparation import (
-    Preparation,
-    given_tokenizer,
-    input_hashes,
-    open_prepared,
-    source_files,
-)
+from bert_jax.preparation import Preparation, given_tokenizer, open_prepared
 from bert_jax.presets import Config, load_settings
 from bert_jax.running import Run
 from bert_jax.storage import read_json
@@ -46,27 +42,14 @@ def fit(config: Config | Settings, workdir: str | Path) -> dict[str, Any]:
     folder = Workdir(workdir)
     with ExitStack() as claim:
         with hosts.leader_first():
-            inputs = input_hashes(settings.data)
-            folder.check(settings, inputs)
-            architecture, pretrained = _checked_start(settings)
-            data = _find_data(settings, architecture, pretrained, folder)
-            if hosts.is_leader():
-                claim.enter_context(folder.claim(settings, inputs))
-            elif not folder.identity.exists():
-                raise UserError(
-                    f"This host cannot see {folder.path}. Use a workdir that all hosts share."
-                )
-            if isinstance(data, Preparation):
-                on_disk = data.task.streams and has_tensorflow()
-                data = data.write(folder.records) if on_disk else data.in_memory()
-            setup = Setup(folder.resumed(settings), architecture, data, folder.stored_plan())
+            setup, pretrained = _plan(settings, folder, claim)
             if folder.is_finished and read_json(folder.summary)["planned_steps"] == setup.steps:
                 say(f"{folder.path} is finished. Raise train.steps or train.epochs to train on.")
                 return read_json(folder.summary)
-            _check_resumable(folder, setup.steps)
+            _check_resumable(folder, setup)
             setup.describe()
             if hosts.is_leader():
-                folder.store(setup.settings, dataclasses.asdict(setup.plan))
+                folder.store(setup.settings, dataclasses.asdict(setup.plan), setup.facts())
         return Run(setup, folder, started).complete(pretrained)
 
 
@@ -79,6 +62,22 @@ def dry_run(settings: Settings) -> Settings:
     )
     setup.describe()
     return setup.settings
+
+
+def _plan(settings: Settings, folder: Workdir, claim: ExitStack) -> tuple[Setup, Bundle | None]:
+    """Writes nothing until every check has passed; then holds the workdir in `claim`."""
+    inputs = input_hashes(settings.data)
+    folder.check(settings, inputs)
+    architecture, pretrained = _checked_start(settings)
+    data = _find_data(settings, architecture, pretrained, folder)
+    if hosts.is_leader():
+        claim.enter_context(folder.claim(settings, inputs))
+    elif not folder.identity.exists():
+        raise UserError(f"This host cannot see {folder.path}. Use a workdir that all hosts share.")
+    if isinstance(data, Preparation):
+        on_disk = data.task.streams and has_tensorflow()
+        data = data.write(folder.records) if on_disk else data.in_memory()
+    return Setup(folder.resumed(settings), architecture, data, folder.stored_plan()), pretrained
 
 
 def _checked_start(settings: Settings) -> tuple[Architecture, Bundle | None]:
@@ -130,7 +129,8 @@ def _require_small(settings: Settings) -> None:
         )
 
 
-def _check_resumable(folder: Workdir, steps: int) -> None:
+def _check_resumable(folder: Workdir, setup: Setup) -> None:
+    steps = setup.steps
     if folder.last_step > steps:
         raise UserError(
             f"{folder.path} has already trained for {folder.last_step:,} steps, more than the "
@@ -141,3 +141,15 @@ def _check_resumable(folder: Workdir, steps: int) -> None:
             f"{folder.path} has a model but no checkpoint to go on from. "
             f"Choose another workdir, with init_from={folder.model}."
         )
+    if folder.last_step:  # Keys may name files, such as `init_from`, that have changed since.
+        then, now = load_blueprint(folder), setup.task
+        same = {
+            "architecture": then.config == setup.config,
+            "tokenizer": then.task.tokenizer.fingerprint == now.tokenizer.fingerprint,
+            "list of labels": then.task.details.get("labels") == now.details.get("labels"),
+        }
+        if changed := [name for name in same if not same[name]]:
+            raise UserError(
+                f"{folder.path} began with another {' and '.join(changed)} than the config's files "
+                "now give. Restore those files, or choose another workdir."
+            )

@@ -92,7 +92,7 @@ class Loaded(ABC):
             raise UserError("This model has no head to evaluate. Fine-tune it first.")
         shards, runner = read_split(task, str(source), data, self.config), self._exact_runner
         rows = hardware.inference_rows(shards.row_length)
-        return Evaluator(task, runner.bert, runner.mesh, rows)(runner.params, shards)
+        return Evaluator(task, runner.bert, runner.mesh, rows)(runner.params, shards).scores
 
     def save(self, folder: str | Path) -> None:
         """Writes the model's folder, which must be new, and reads it back to check it."""

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from bert_jax.bucket import in_bucket
 from bert_jax.bundle import DETAILS_KEY, FORMAT_VERSION, Bundle
 from bert_jax.console import say
 from bert_jax.errors import UserError
@@ -13,7 +14,7 @@ from bert_jax.interop import huggingface, sentence_transformers, tf1, word2vec
 from bert_jax.interop.names import from_torch, torch_names
 from bert_jax.model.bert import by_path, from_paths
 from bert_jax.model.config import ModelConfig, model_keys
-from bert_jax.storage import in_bucket, read_json, require_version
+from bert_jax.storage import read_json, require_version
 from bert_jax.tasks import recognize, saved_head
 from bert_jax.tasks.head import Head
 from bert_jax.tasks.protocol import TableTask
@@ -33,6 +34,13 @@ def load_bundle(source: str | Path, step: int | None = None) -> Bundle:
     return _from_checkpoint(workdir, workdir.last_step if step is None else step)
 
 
+def load_blueprint(workdir: Workdir) -> Bundle:
+    """All of a run's model but its parameters."""
+    values = read_json(workdir.blueprint / huggingface.CONFIG_FILE)
+    config, task = _config(values, workdir.blueprint), _saved_head(workdir.blueprint, values)
+    return Bundle(config, task, {}, values[DETAILS_KEY].get("history", {}))
+
+
 def _from_checkpoint(workdir: Workdir, step: int) -> Bundle:
     # A finished model does not wait for these imports.
     from bert_jax.training.checkpoint import read_params
@@ -41,13 +49,13 @@ def _from_checkpoint(workdir: Workdir, step: int) -> Bundle:
     if step not in (steps := saved_steps(workdir.checkpoints)):
         have = f"checkpoints only of steps {', '.join(map(str, steps))}"
         raise UserError(f"{workdir.path} has {have if steps else 'no checkpoint yet'}.")
-    values = read_json(workdir.blueprint / huggingface.CONFIG_FILE)
-    config, task = _config(values, workdir.blueprint), _saved_head(workdir.blueprint, values)
-    history = values[DETAILS_KEY].get("history", {}) | {"steps": step}
+    blueprint = load_blueprint(workdir)
+    history = blueprint.history | {"steps": step}
     for line in read_metrics(workdir.metrics):
         if line["step"] == step:
             history |= {key: line[key] for key in ("tokens", "eval") if key in line}
-    return Bundle(config, *task.exported(read_params(workdir.checkpoints, step)), history)
+    task, params = blueprint.task.exported(read_params(workdir.checkpoints, step))
+    return Bundle(blueprint.config, task, params, history)
 
 
 def _from_folder(source: str | Path) -> Bundle:

@@ -126,6 +126,16 @@ class Setup:
         sources["data"] = self.settings.data.train
         return {key: public_name(source) for key, source in sources.items() if source}
 
+    def facts(self) -> dict[str, Any]:
+        """What a summary says that is known from the start."""
+        return {
+            "planned_steps": self.steps,
+            "fill": self.dataset.splits["train"].audit["fill"],
+            "parameters": count_parameters(self.shapes),
+            "device": self.device,
+            "data": {name: shards.audit for name, shards in self.dataset.splits.items()},
+        }
+
     def describe(self) -> None:
         config, plan, train = self.config, self.plan, self.settings.train
         say(f"Device: {self.device}")

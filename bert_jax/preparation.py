@@ -1,17 +1,15 @@
 """From a config's files to a dataset: the vocabulary, then the rows."""
 
-import hashlib
 from pathlib import Path
 
 from bert_jax.architecture import Architecture
 from bert_jax.bundle import Bundle
 from bert_jax.config import DataSettings, Settings
 from bert_jax.console import say
-from bert_jax.data.files import expand
+from bert_jax.data.hashes import input_hashes
 from bert_jax.data.records import is_records, open_records, write_records
 from bert_jax.data.sampling import lines_of
 from bert_jax.data.shards import Dataset, Shards
-from bert_jax.data.tfds import is_tfds
 from bert_jax.errors import UserError
 from bert_jax.model.config import ModelConfig
 from bert_jax.storage import as_path
@@ -24,7 +22,6 @@ from bert_jax.training.workdir import shapes_records
 
 _ABSURD_UNKNOWN_SHARE = 0.2
 _CHECKED_DOCUMENTS = 2000
-_HASHED_BYTES = 2**20
 
 
 class Preparation:
@@ -104,26 +101,6 @@ def read_split(
     if name not in dataset.splits:
         raise UserError(f"The records in {source} have no {name} split. Give the files instead.")
     return dataset.splits[name]
-
-
-def source_files(source: str) -> list[Path]:
-    return [] if is_tfds(source) else expand(source)
-
-
-def input_hashes(data: DataSettings) -> dict[str, str]:
-    """Tells changed data from the same, by each file's size and both its ends."""
-    hashes = {}
-    for key in ("train", "eval", "test", "noisy"):
-        if source := getattr(data, key):
-            digest = hashlib.sha256()
-            for path in source_files(source):
-                with path.open("rb") as file:
-                    size = path.stat().st_size
-                    digest.update(f"{size}".encode() + file.read(_HASHED_BYTES))
-                    file.seek(max(file.tell(), size - _HASHED_BYTES))
-                    digest.update(file.read())
-            hashes[f"data.{key}"] = digest.hexdigest()[:16]
-    return hashes
 
 
 def _learned(source: Source, settings: Settings) -> Tokenizer:

@@ -8,7 +8,7 @@ from bert_jax.storage import as_path, require_unused
 
 def main(argv: cli.Arguments = None) -> None:
     arguments = cli.parser("prepare", __doc__)
-    arguments.add_argument("--output", type=as_path, metavar="DIR")
+    arguments.add_argument("--output", type=as_path, metavar="DIR", help="a new folder")
     arguments.add_argument(
         "--show", type=int, default=0, metavar="N", help="print N examples as tokens"
     )

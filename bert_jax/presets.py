@@ -9,35 +9,17 @@ from typing import Any, TypeAlias
 
 from ml_collections import ConfigDict
 
+from bert_jax.bucket import in_bucket
+from bert_jax.catalogue import SIZES, preset_files
 from bert_jax.config import Settings, convert, flatten, key_types, unknown
 from bert_jax.data.tfds import is_tfds
 from bert_jax.errors import UserError
 from bert_jax.model.config import ModelConfig
-from bert_jax.storage import exists, in_bucket, read_json
+from bert_jax.storage import exists, read_json
 
 Config: TypeAlias = ConfigDict | Mapping[str, Any] | str | Path
 
 
-def _bert(layers: int, hidden: int) -> dict[str, Any]:
-    return {
-        "num_hidden_layers": layers,
-        "hidden_size": hidden,
-        "num_attention_heads": hidden // 64,
-        "intermediate_size": 4 * hidden,
-    }
-
-
-SIZES = {
-    "tiny": _bert(2, 128),
-    "mini": _bert(4, 256),
-    "small": _bert(4, 512),
-    "medium": _bert(8, 512),
-    "base": _bert(12, 768),
-    "large": _bert(24, 1024),
-    "albert-base": _bert(12, 768)
-    | {"model_type": "albert", "embedding_size": 128, "hidden_act": "gelu_new"}
-    | {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0},
-}
 _KEYS = key_types(Settings) | {
     key: kind | None for key, kind in key_types(ModelConfig, "model.").items()
 }
@@ -128,10 +110,7 @@ def _locate(name: str) -> tuple[Path, str | None]:
     source, colon, size = name.rpartition(":")
     if not colon or Path(name).is_file():
         source, size = name, ""
-    package = Path(__file__).parent
-    # The wheel holds the presets inside the package; a checkout holds them beside it.
-    folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
-    presets = {path.stem: path for path in sorted(folder.glob("*.py"))}
+    presets = preset_files()
     if source in presets:
         return presets[source], size or None
     if Path(source).suffix not in (".py", ".json"):

@@ -16,15 +16,15 @@ from bert_jax.batch import Batch
 from bert_jax.bundle import Bundle
 from bert_jax.console import say
 from bert_jax.data.pipeline import prefetch, training_batches
-from bert_jax.errors import UserError
+from bert_jax.errors import Diverged, UserError
 from bert_jax.hosts import is_leader
-from bert_jax.model.bert import Params, count_parameters
+from bert_jax.model.bert import Params
 from bert_jax.planning import Setup
 from bert_jax.storage import write_json
 from bert_jax.training import hardware
 from bert_jax.training.best import Best
 from bert_jax.training.checkpoint import Checkpoints
-from bert_jax.training.evaluation import Evaluator
+from bert_jax.training.evaluation import Assessment, Evaluator
 from bert_jax.training.journal import Journal, Progress
 from bert_jax.training.loop import train_loop
 from bert_jax.training.narrowing import Narrowing
@@ -52,32 +52,38 @@ class Run:
 
     def complete(self, pretrained: Bundle | None) -> dict[str, Any]:
         """Trains to the end, saves the model, and returns the summary."""
-        setup, folder = self._setup, self._folder
         with self._checkpoints, self._explaining_memory():
-            done = folder.last_step
-            batches = self._checkpoints.watching(self._batches(done))
-            outlets = folder.metrics, folder.tensorboard, done, setup.steps
-            with ExitStack() as stack:
-                with self._compiling(batches) as batches:
-                    state = self._restore() if done else self._start(pretrained)
-                    if pretrained:
-                        pretrained.params.clear()  # Callers hold it for as long as the run lasts.
-                    self._writers = stack.enter_context(Writers(*outlets)) if is_leader() else None
-                    if held_out := setup.dataset.splits.get("eval"):
-                        self._evaluator.prepare(self._whole(state).params, held_out)
-                journal = Journal(self._progress, self._writers, setup.steps)
-                if not self.is_stale():
-                    state = train_loop(state, batches, setup.steps, self._train, journal, self)
-            scores = self._save_model(state)
+            scores = self._save_model(self._trained(pretrained))
         return self._summarize(scores)
+
+    def _trained(self, pretrained: Bundle | None) -> State:
+        setup, folder, done = self._setup, self._folder, self._folder.last_step
+        with ExitStack() as outlets:
+            with self._compiling(self._checkpoints.watching(self._batches(done))) as batches:
+                state = self._restore() if done else self._start(pretrained)
+                if pretrained:  # Every caller holds it, and it would double the memory.
+                    pretrained.params.clear()
+                if is_leader():
+                    writers = Writers(folder.metrics, folder.tensorboard, done, setup.steps)
+                    self._writers = outlets.enter_context(writers)
+                if held_out := setup.dataset.splits.get("eval"):
+                    self._evaluator.prepare(self._whole(state).params, held_out)
+            if self.is_stale():
+                return state
+            journal = Journal(self._progress, self._writers, setup.steps)
+            return train_loop(state, batches, setup.steps, self._train, journal, self)
 
     def step(self, state: State, batch: Batch, done: int, signal: int) -> tuple[State, Report]:
         return self._step(state, batch, self._train.seed, done, self._signals(signal))
 
     def evaluate(self, state: State) -> dict[str, Any]:
-        params = self._table.widen(state.params)
-        if scores := self._score(params, "eval"):
-            self._best.consider(self._progress.step, scores, params)
+        if "eval" not in self._setup.dataset.splits:
+            return {}
+        params, step = self._table.widen(state.params), self._progress.step
+        scores, find_mistakes = self._assess(params, "eval")
+        self._best.consider(step, scores, params)
+        if self._best.step == step and is_leader() and self._setup.dataset.splits["eval"].inputs:
+            write_json(self._folder.mistakes, {"step": step, "mistakes": find_mistakes()})
         return scores
 
     def is_stale(self) -> bool:
@@ -168,14 +174,10 @@ class Run:
                 "The result stays the same."
             ) from None
 
-    def _score(self, params: Params, split: str) -> dict[str, Any]:
-        dataset = self._setup.dataset
-        if split not in dataset.splits:
-            return {}
-        params = place(params, self._setup.mesh)
-        return self._evaluator(params, dataset.splits[split]) | self._setup.task.baselines(
-            dataset, split
-        )
+    def _assess(self, params: Params, split: str) -> Assessment:
+        setup = self._setup
+        found = self._evaluator(place(params, setup.mesh), setup.dataset.splits[split])
+        return found._replace(scores=found.scores | setup.task.baselines(setup.dataset, split))
 
     def _save_model(self, state: State) -> dict[str, Any]:
         """Saves the best parameters, and returns their scores."""
@@ -183,9 +185,11 @@ class Run:
         if progress.step < setup.steps:
             say(f"Stopped early: {best.metric} has not improved since step {best.step:,}.")
         params = best.params or to_host(self._table.widen(state.params))
+        if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(params)):
+            raise Diverged("Some parameters are not finite")
         scores = {"best_step": best.step, "eval": best.scores}
         if "test" in setup.dataset.splits:
-            scores["test"] = test = self._score(params, "test")
+            scores["test"] = test = self._assess(params, "test").scores
             say(f"test: {describe_metrics(test)}")
         scores = {name: value for name, value in scores.items() if value}
         history = setup.origin() | {"steps": progress.step, "tokens": progress.tokens} | scores
@@ -195,17 +199,16 @@ class Run:
 
     def _summarize(self, scores: dict[str, Any]) -> dict[str, Any]:
         setup, progress = self._setup, self._progress
-        summary = {
-            "steps": progress.step,
-            "planned_steps": setup.steps,
-            "tokens": progress.tokens,
-            "tokens_per_second": progress.tokens_per_second,
-            "wall_seconds": time.time() - self._started,
-            "fill": setup.dataset.splits["train"].audit["fill"],
-            "parameters": count_parameters(setup.shapes),
-            "device": setup.device,
-            "data": {name: shards.audit for name, shards in setup.dataset.splits.items()},
-        } | scores
+        summary = (
+            {
+                "steps": progress.step,
+                "tokens": progress.tokens,
+                "tokens_per_second": progress.tokens_per_second,
+                "wall_seconds": time.time() - self._started,
+            }
+            | setup.facts()
+            | scores
+        )
         if is_leader():
             write_json(self._folder.summary, summary)
         say(f"Saved the model in {self._folder.model}")

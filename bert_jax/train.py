@@ -15,7 +15,7 @@ def main(argv: cli.Arguments = None) -> None:
         "several hosts", "Slurm jobs and TPU slices need none of these."
     )
     cluster.add_argument("--coordinator_address", metavar="HOST:PORT", help="of process 0")
-    cluster.add_argument("--num_processes", type=int)
+    cluster.add_argument("--num_processes", type=int, help="over all hosts")
     cluster.add_argument("--process_id", type=int, help="from 0")
     cluster.add_argument(
         "--join_timeout", type=int, default=300, help="seconds to wait for the other hosts"

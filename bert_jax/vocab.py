@@ -11,18 +11,25 @@ from bert_jax.storage import as_path, require_unused, whole_folder
 def main(argv: cli.Arguments = None) -> None:
     arguments = cli.parser("vocab", __doc__)
     arguments.add_argument("sources", nargs="+", metavar="TEXT", help="files, folders or globs")
-    arguments.add_argument("--output", required=True, type=as_path, metavar="DIR")
+    arguments.add_argument(
+        "--output", required=True, type=as_path, metavar="DIR", help="a new folder"
+    )
     arguments.add_argument(
         "--size", type=int, default=VocabSettings.size, help="%(default)s pieces"
     )
-    arguments.add_argument("--kind", choices=typing.get_args(VocabKind), default=VocabSettings.kind)
+    arguments.add_argument(
+        "--kind",
+        choices=typing.get_args(VocabKind),
+        default=VocabSettings.kind,
+        help="default: %(default)s",
+    )
     arguments.add_argument(
         "--min_count",
         type=int,
         default=VocabSettings.min_count,
         help="of a whole word (%(default)s)",
     )
-    arguments.add_argument("--lowercase", action="store_true")
+    arguments.add_argument("--lowercase", action="store_true", help="keeps accents and Hangul")
     arguments.add_argument("--seed", type=int, default=0, help="for the sample of a large corpus")
     cli.add_data_flags(arguments, "text", "separator", "layout")
     options = arguments.parse_args(argv)

@@ -18,6 +18,7 @@ def test_help_needs_no_heavy_import(verb):
     arguments = [sys.executable, "-X", "importtime", "-m", f"bert_jax.{verb}", "--help"]
     result = subprocess.run(arguments, capture_output=True, text=True, check=True)
     assert f"usage: bert-jax {verb}" in result.stdout and "jaxlib" not in result.stderr
+    assert f"example:\n  bert-jax {verb} " in result.stdout
 
 
 def test_vocab_reads_every_file_by_column_and_never_overwrites(command, tmp_path):

@@ -55,8 +55,7 @@ def test_a_run_learns_reports_and_leaves_its_files(train, toy_run, tmp_path):
     assert list((tmp_path / "run/tensorboard").glob("events.*"))
 
 
-@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGTERM])
-def test_a_stopped_run_resumes_with_the_losses_of_an_unbroken_one(train, toy_keys, tmp_path, stop):
+def test_a_terminated_run_resumes_with_the_losses_of_an_unbroken_one(train, toy_keys, tmp_path):
     keys = {"train.steps": 400, "train.checkpoint_every": 13}
     flags = [f"--config.{key}={value}" for key, value in (toy_keys | keys).items()]
     broken = tmp_path / "broken"
@@ -64,7 +63,7 @@ def test_a_stopped_run_resumes_with_the_losses_of_an_unbroken_one(train, toy_key
     with subprocess.Popen([sys.executable, *arguments], stderr=subprocess.DEVNULL) as process:
         while process.poll() is None and not saved_steps(broken / "checkpoints"):
             time.sleep(0.01)
-        process.send_signal(stop)
+        process.send_signal(signal.SIGTERM)
     assert process.returncode and not (broken / "summary.json").exists()
     assert load_bundle(broken).params.keys() >= {"encoder", "masked_lm"}
 

@@ -66,7 +66,7 @@ def write_records(
             tokenizer.save(local)
         written = {name: _write_split(draft, name, splits[name], tokenizer) for name in splits}
         write_json(draft / _MANIFEST, header | {"splits": written})
-        for path in sorted(draft.glob("unfinished*")):
+        for path in [*draft.glob(".*.partial"), *sorted(draft.glob("unfinished*"))]:
             path.unlink()
 
 
@@ -137,12 +137,19 @@ def _open_split(folder: Path, name: str, split: dict[str, Any]) -> Shards:
     for shard in shards:
         if sizes.get(shard["file"]) != shard["bytes"]:
             raise _damaged(folder / shard["file"], "is missing or cut off")
+    path = folder / f"{name}-token-counts.npy"
+    try:
+        token_counts = np.load(io.BytesIO(path.read_bytes()))
+    except (EOFError, FileNotFoundError, ValueError):
+        raise _damaged(path, "is missing or cut off") from None
+    if token_counts.sum() != split["audit"].get("tokens", 0):
+        raise _damaged(path, "is damaged")
     return Shards(
         [shard["rows"] for shard in shards],
         split["row_length"],
         max((shard["slots"] for shard in shards), default=0),
         split["audit"],
-        np.load(io.BytesIO((folder / f"{name}-token-counts.npy").read_bytes())),
+        token_counts,
         partial(_read_shard, folder, split),
         [Input(*item) for path in folder.glob(f"{name}-inputs.json") for item in read_json(path)],
     )

@@ -1,5 +1,6 @@
 """Running a function over a stream on all cores, in order and in bounded memory."""
 
+import signal
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -7,6 +8,8 @@ from itertools import chain, islice
 from typing import Any, Generic, TypeVar
 
 import loky
+
+from bert_jax.errors import UserError
 
 Result = TypeVar("Result")
 _IDLE_SECONDS = 20  # Workers whose parent was killed leave by themselves.
@@ -54,6 +57,11 @@ def _parallel_starmap(function: Callable[..., Result], jobs: Iterable[tuple]) ->
             if len(running) > 2 * workers:
                 yield running.popleft().result()
         yield from (future.result() for future in running)
+    except loky.BrokenProcessPool:
+        raise UserError(
+            "A worker was killed, perhaps for lack of memory. Run the same command to resume, "
+            "with fewer workers if need be: LOKY_MAX_CPU_COUNT=1."
+        ) from None
     finally:
         pool.shutdown(kill_workers=True)
 
@@ -61,6 +69,7 @@ def _parallel_starmap(function: Callable[..., Result], jobs: Iterable[tuple]) ->
 def _install(function: Callable[..., Any]) -> None:
     global _function
     _function = function
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent gets Ctrl-C too, and ends them.
 
 
 def _call(*job: Any) -> Any:

@@ -1,10 +1,8 @@
 """Classifying a text or a pair: one of two or more classes, or several labels at once."""
 
-import json
 import re
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -17,13 +15,14 @@ from bert_jax.batch import Batch, Outputs
 from bert_jax.config import Settings
 from bert_jax.console import say
 from bert_jax.data.inputs import Input
+from bert_jax.data.structured import as_list, as_text
 from bert_jax.errors import UserError
 from bert_jax.model.bert import Params
 from bert_jax.model.config import ModelConfig
 from bert_jax.tasks.head import Features
 from bert_jax.tasks.labels import Categorical, given_names, stock_labels
 from bert_jax.tasks.metrics import classification_metrics
-from bert_jax.tasks.protocol import Tally
+from bert_jax.tasks.protocol import Mistake, Tally
 from bert_jax.tasks.sentence import Sentence
 from bert_jax.text.tokenizer import Tokenizer
 
@@ -119,6 +118,19 @@ class Classify(Sentence, Categorical):
 
         return [prediction(row) for row in outputs.per_example["probabilities"].tolist()]
 
+    def mistakes(self, inputs: Sequence[Input], outputs: Outputs) -> Iterable[Mistake]:
+        """The surer of a wrong label, the worse."""
+        chances, targets = outputs.per_example["probabilities"], self.targets(inputs)
+        places, names = np.arange(self.width), np.array(self.labels, object)
+        for row, target in zip(chances, targets, strict=True):
+            true, chosen = (
+                (target, row > 0.5)
+                if self.multi_label
+                else (places == target, places == row.argmax())
+            )
+            severity = np.abs(true - row)[true != chosen].max(initial=0)
+            yield Mistake(float(severity), ", ".join(names[true]), ", ".join(names[chosen]))
+
     def score(self, inputs: Sequence[Input], outputs: Outputs) -> dict[str, Any]:
         return classification_metrics(
             self.targets(inputs), outputs.per_example["probabilities"], self.labels
@@ -145,8 +157,8 @@ class Classify(Sentence, Categorical):
 
 def _split(cell: str) -> list[str]:
     if cell.startswith("["):
-        with suppress(ValueError):
-            return [str(label) for label in json.loads(cell)]
+        if (labels := as_list(cell)) is not None:
+            return list(filter(None, map(as_text, labels)))
         return [label for part in cell.strip("[]").split(",") if (label := part.strip(" '\""))]
     return [label for part in re.split("[,;|]", cell) if (label := part.strip())]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from difflib import SequenceMatcher
 from typing import Any, Self
 
 import jax
@@ -27,7 +28,7 @@ from bert_jax.model.noise import RowKeys
 from bert_jax.tasks.head import Features
 from bert_jax.tasks.labelled import Labelled
 from bert_jax.tasks.metrics import text_metrics
-from bert_jax.tasks.protocol import Outcome, Tally
+from bert_jax.tasks.protocol import Mistake, Outcome, Tally
 from bert_jax.text.joining import join, learn_joints
 
 _JOINT_EXAMPLES = 20_000
@@ -150,6 +151,13 @@ class Generate(Labelled):
                 strict=True,
             )
         ]
+
+    def mistakes(self, inputs: Sequence[Input], outputs: Outputs) -> Iterable[Mistake]:
+        """By the share of words that do not match."""
+        for true, guess in zip(_targets(inputs), self._texts(outputs), strict=True):
+            yield Mistake(
+                1 - SequenceMatcher(None, true.split(), guess.split()).ratio(), true, guess
+            )
 
     def score(self, inputs: Sequence[Input], outputs: Outputs) -> dict[str, Any]:
         targets, sources = _targets(inputs), [item.text for item in inputs]

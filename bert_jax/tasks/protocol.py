@@ -44,6 +44,12 @@ class Outcome(NamedTuple):
     outputs: Outputs | None = None  # for `score`
 
 
+class Mistake(NamedTuple):
+    severity: float  # 0 for a right prediction
+    expected: str
+    predicted: str
+
+
 class Source(ABC):
     """A run's data files, opened and checked."""
 
@@ -111,6 +117,10 @@ class Task(Head, ABC):
     def score(self, inputs: Sequence[Input], outputs: Outputs) -> dict[str, Any]:
         """Metrics that need the outputs of a whole split."""
         return {}
+
+    def mistakes(self, inputs: Sequence[Input], outputs: Outputs) -> Iterable[Mistake]:
+        """For each input, how its prediction compares with its label."""
+        return ()
 
     def baselines(self, dataset: Dataset, split: str) -> dict[str, float]:
         """What a trivial predictor scores on a split, to show beside the model."""

@@ -1,8 +1,7 @@
 """Predicting one or several numbers for a text or a pair."""
 
 import math
-import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -20,12 +19,9 @@ from bert_jax.model.noise import RowKeys
 from bert_jax.tasks.head import Features, Head
 from bert_jax.tasks.labels import label_config, stock_labels
 from bert_jax.tasks.metrics import regression_metrics
-from bert_jax.tasks.protocol import Tally
+from bert_jax.tasks.protocol import Mistake, Tally
 from bert_jax.tasks.sentence import Sentence
 from bert_jax.text.tokenizer import Tokenizer
-
-_DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+")
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
 @dataclass(frozen=True)
@@ -76,12 +72,7 @@ class Regress(Sentence):
             raise UserError(
                 f"The model predicts {', '.join(self.names)}. Name as many columns with --label."
             )
-        cells = [(cell, item.where) for item in inputs for cell in item.label or ()]
-        # "1,234" is a decimal only in a file where some other cell cannot be thousands.
-        decimal = any(
-            _DECIMAL_COMMA.fullmatch(cell) and not _THOUSANDS.fullmatch(cell) for cell, _ in cells
-        )
-        numbers = [_number(cell, where, decimal) for cell, where in cells]
+        numbers = [_number(cell, item.where) for item in inputs for cell in item.label or ()]
         return np.array(numbers, np.float32).reshape(-1, self.width)
 
     def logits(self, bert: Bert, batch: Batch, keys: RowKeys | None) -> Array:
@@ -104,6 +95,11 @@ class Regress(Sentence):
         if self.width == 1:
             return [{"value": value} for (value,) in rows]
         return [{"values": dict(zip(self.names, row, strict=True))} for row in rows]
+
+    def mistakes(self, inputs: Sequence[Input], outputs: Outputs) -> Iterable[Mistake]:
+        for true, guess in zip(self.targets(inputs), outputs.per_example["values"], strict=True):
+            texts = (", ".join(f"{value:.4g}" for value in row) for row in (true, guess))
+            yield Mistake(float(np.abs((true - guess) / self.spread).mean()), *texts)
 
     def score(self, inputs: Sequence[Input], outputs: Outputs) -> dict[str, Any]:
         return regression_metrics(self.targets(inputs), outputs.per_example["values"], self.names)
@@ -138,20 +134,14 @@ class Regress(Sentence):
         )
 
 
-def _number(cell: str, where: str, decimal_comma: bool) -> float:
-    if _THOUSANDS.fullmatch(cell) and not decimal_comma:
-        raise UserError(
-            f"{where}: '{cell}' may be thousands or a decimal. Write it without a comma."
-        )
+def _number(cell: str, where: str) -> float:
     try:
-        value = float(
-            cell.replace(",", ".") if _DECIMAL_COMMA.fullmatch(cell) else cell.replace("−", "-")
-        )
+        value = float(cell)
     except ValueError:
         value = math.nan
     if not abs(value) < 1e38:
         raise UserError(
-            f"{where}: the target '{cell}' is not a number. Correct it, or name another column "
+            f"{where}: the target '{cell:.80}' is not a number. Correct it, or name another column "
             "with data.label. For classes, use `classify`."
         )
     return value

@@ -2,8 +2,9 @@
 
 import functools
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import accumulate, groupby, pairwise
 from typing import Any, ClassVar, Self
 
 import jax.numpy as jnp
@@ -22,7 +23,7 @@ from bert_jax.model.noise import RowKeys
 from bert_jax.tasks.head import Features
 from bert_jax.tasks.labelled import Files, Labelled
 from bert_jax.tasks.metrics import spacing_metrics
-from bert_jax.tasks.protocol import Outcome, Source, Tally
+from bert_jax.tasks.protocol import Mistake, Outcome, Source, Tally
 from bert_jax.tasks.tag import UNTAGGED, Tag
 from bert_jax.text.characters import character_id
 from bert_jax.text.spaces import Unspaced
@@ -141,10 +142,21 @@ class Spacing(Tag):
         tagged = features.examples.token_labels["tag"] != UNTAGGED
         return features.notes.spaced(outputs.per_token["begins"][tagged], self.keep_spaces)
 
-    def score(self, inputs: Sequence[Input], outputs: Outputs) -> dict[str, Any]:
+    def mistakes(self, inputs: Sequence[Input], outputs: Outputs) -> Iterable[Mistake]:
+        """Counts the spaces that are missing or too many."""
+        for item, guess in zip(inputs, self._respaced(inputs, outputs), strict=True):
+            true, found = (set(accumulate(map(len, text.split()))) for text in (item.text, guess))
+            yield Mistake(
+                len(true ^ found),
+                *(_differing(*texts) for texts in ((item.text, guess), (guess, item.text))),
+            )
+
+    def _respaced(self, inputs: Sequence[Input], outputs: Outputs) -> list[str]:
         bare = [Input(item.text.replace(" ", "")) for item in inputs]
-        guessed = self.decode(bare, self.featurize(bare), outputs)
-        return spacing_metrics([item.text for item in inputs], guessed)
+        return self.decode(bare, self.featurize(bare), outputs)
+
+    def score(self, inputs: Sequence[Input], outputs: Outputs) -> dict[str, Any]:
+        return spacing_metrics([item.text for item in inputs], self._respaced(inputs, outputs))
 
     @classmethod
     def recognize(cls, *_: Any) -> None:  # type: ignore[override]
@@ -157,6 +169,16 @@ class Spacing(Tag):
         return (
             lines + '\nspaced = "".join(" " * (t == "B") + c for t, c in zip(tags, text)).strip()'
         )
+
+
+def _differing(text: str, other: str) -> str:
+    """The words that the other spacing of the same characters does not have."""
+    own, theirs = (pairwise(accumulate(map(len, x.split()), initial=0)) for x in (text, other))
+    shared = set(theirs)
+    words = (
+        word if span not in shared else "…" for word, span in zip(text.split(), own, strict=True)
+    )
+    return " ".join(word for word, _ in groupby(words))
 
 
 class _Lines:

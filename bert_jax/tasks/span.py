@@ -1,6 +1,6 @@
 """Extractive question answering: where in its context a question's answer starts and ends."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -22,7 +22,7 @@ from bert_jax.model.noise import RowKeys
 from bert_jax.tasks.head import Features
 from bert_jax.tasks.linear import Linear
 from bert_jax.tasks.metrics import answer_metrics
-from bert_jax.tasks.protocol import Tally
+from bert_jax.tasks.protocol import Mistake, Tally
 from bert_jax.text.tokenizer import Tokenizer
 
 _LENGTH, _QUESTION_TOKENS, _ANSWER_TOKENS = 384, 64, 30
@@ -138,6 +138,15 @@ class Span(Linear):
         return [
             _answer(item.pair or "", *found[1:]) for item, found in zip(inputs, chosen, strict=True)
         ]
+
+    def mistakes(self, inputs: Sequence[Input], outputs: Outputs) -> Iterable[Mistake]:
+        """The surer of an answer, and the less it overlaps, the worse."""
+        for item, found in zip(
+            inputs, self.decode(inputs, self.featurize(inputs), outputs), strict=True
+        ):
+            answers = [text for text, _ in item.label or ()]
+            overlap = answer_metrics([answers], [found["answer"]])["f1"]
+            yield Mistake((1 - overlap) * found["score"], " | ".join(answers), found["answer"])
 
     def score(self, inputs: Sequence[Input], outputs: Outputs) -> dict[str, Any]:
         task = self

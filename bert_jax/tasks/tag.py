@@ -1,7 +1,7 @@
 """Tagging each word or character: named entities, parts of speech."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Self
@@ -23,7 +23,7 @@ from bert_jax.tasks.entities import entities, marks_entities
 from bert_jax.tasks.head import Features, pipeline_usage
 from bert_jax.tasks.labels import Categorical, given_names, stock_labels
 from bert_jax.tasks.metrics import tagging_metrics
-from bert_jax.tasks.protocol import Tally
+from bert_jax.tasks.protocol import Mistake, Tally
 from bert_jax.text.characters import character_id, marks
 from bert_jax.text.tokenizer import Tokenizer
 
@@ -156,6 +156,17 @@ class Tag(Categorical):
                 }
             )
         return {"entities": found} | prediction
+
+    def mistakes(self, inputs: Sequence[Input], outputs: Outputs) -> Iterable[Mistake]:
+        """Counts the units with a wrong tag, and shows those."""
+        for item, found in zip(
+            inputs, self.decode(inputs, self.featurize(inputs), outputs), strict=True
+        ):
+            true = (self.labels[tag] for tag in self._tags(item))
+            units = [
+                u for u in zip(found["words"], true, found["tags"], strict=True) if u[1] != u[2]
+            ]
+            yield Mistake(len(units), *(" ".join(f"{u[0]}/{u[n]}" for u in units) for n in (1, 2)))
 
     def score(self, inputs: Sequence[Input], outputs: Outputs) -> dict[str, Any]:
         predictions = self.decode(inputs, self.featurize(inputs), outputs)

@@ -141,7 +141,7 @@ class Tokenizer:
             config["model_max_length"] = max_length
         folder = Path(folder)
         folder.mkdir(parents=True, exist_ok=True)
-        self._backend.save(str(folder / TOKENIZER_FILE), pretty=False)
+        (folder / TOKENIZER_FILE).write_bytes(self._backend.to_str().encode())
         (folder / CONFIG_FILE).write_bytes(f"{json.dumps(config, indent=2)}\n".encode())
         (folder / VOCAB_FILE).write_bytes("".join(f"{token}\n" for token in self._tokens).encode())
         if self._sentencepiece_model:

@@ -11,9 +11,13 @@ import orbax.checkpoint as ocp
 
 from bert_jax.errors import UserError, reason
 from bert_jax.model.bert import Params
+from bert_jax.storage import read_json
 from bert_jax.training.step import State
 
 Item = TypeVar("Item")
+
+
+_CHECKSUMS = "checksums"
 
 
 def read_params(folder: Path, step: int, item: str = "params") -> Params:
@@ -22,7 +26,9 @@ def read_params(folder: Path, step: int, item: str = "params") -> Params:
     with _reading(path.parent), ocp.PyTreeCheckpointer() as reader:
         shapes: Any = reader.metadata(str(path)).item_metadata
         on_host = jax.tree.map(lambda _: ocp.RestoreArgs(restore_type=np.ndarray), shapes.tree)
-        return reader.restore(str(path), restore_args=on_host)
+        params = reader.restore(str(path), restore_args=on_host)
+        _verify({item: params}, read_json(path.parent / "progress" / "metadata"))
+    return params
 
 
 class Checkpoints:
@@ -35,6 +41,7 @@ class Checkpoints:
         """`best` holds the parameters of an earlier step that scored better."""
         parts = state._asdict() | ({"best": best} if best else {})
         items = {name: ocp.args.StandardSave(part) for name, part in parts.items()}
+        progress = progress | {_CHECKSUMS: {name: _checksum(parts[name]) for name in parts}}
         with self._writing():
             arguments = ocp.args.Composite(progress=ocp.args.JsonSave(progress), **items)
             self._manager.save(step, args=arguments, force=True)
@@ -54,9 +61,14 @@ class Checkpoints:
         with _reading(self._folder / str(step)):
             arguments = ocp.args.Composite(progress=ocp.args.JsonRestore(), **items)
             saved = self._manager.restore(step, args=arguments)
-        has_best = (self._folder / str(step) / "best").exists()
+            _verify({name: saved[name] for name in items}, notes := saved["progress"])
+            if notes["step"] != step:
+                raise ValueError(f"it holds step {notes['step']}")
+        has_best = (
+            "best" in notes.pop(_CHECKSUMS, ()) or (self._folder / str(step) / "best").exists()
+        )
         best = read_params(self._folder, step, "best") if has_best else None
-        return State(saved["params"], saved["optimizer"]), saved["progress"], best
+        return State(saved["params"], saved["optimizer"]), notes, best
 
     def __enter__(self) -> Self:
         return self
@@ -74,6 +86,23 @@ class Checkpoints:
                 f"Saving a checkpoint in {self._folder} failed ({reason(error)}). Earlier ones "
                 "are intact: check the disk, then run the same command again."
             ) from error
+
+
+def _checksum(tree: Any) -> int:
+    """The sum of all 32-bit words, which no sharding changes. Orbax checks only its own index."""
+
+    def total(leaf: Any) -> int:
+        if jax.default_backend() == "cpu" and jax.process_count() == 1:
+            leaf = np.asarray(leaf)  # which spares compiling
+        return int(leaf.view(np.uint32).sum(dtype=np.uint32))
+
+    return sum(map(total, jax.tree.leaves(tree))) % 2**32
+
+
+def _verify(parts: dict[str, Any], notes: dict[str, Any]) -> None:
+    for name, stored in notes.get(_CHECKSUMS, {}).items():
+        if name in parts and _checksum(parts[name]) != stored:
+            raise ValueError(f"the checksum of {name} is wrong")
 
 
 @contextmanager

@@ -1,19 +1,23 @@
 """Metrics over a whole split, in which every example counts once."""
 
+import heapq
 import importlib
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jax import Array
 from jax.sharding import Mesh, NamedSharding
 
-from bert_jax.batch import Batch
+from bert_jax.batch import Batch, Outputs
+from bert_jax.data.inputs import Input
 from bert_jax.data.packing import unpack
 from bert_jax.data.pipeline import evaluation_batches, prefetch
 from bert_jax.data.shards import Shards
+from bert_jax.errors import Diverged
 from bert_jax.model.bert import Bert, Params, run
 from bert_jax.model.noise import RowKeys
 from bert_jax.tasks.protocol import Outcome, Tally, Task
@@ -21,6 +25,12 @@ from bert_jax.training.hardware import compiler_options
 from bert_jax.training.sharding import ROWS, WHOLE, per_device, place, total
 
 _SEED = 20_181_011  # The masks of evaluation are the same in every run.
+_SHOWN_MISTAKES, _SHOWN_CHARACTERS = 50, 2000
+
+
+class Assessment(NamedTuple):
+    scores: dict[str, Any]
+    mistakes: Callable[[], list[dict[str, Any]]]  # the worst, found only if asked for
 
 
 class Evaluator:
@@ -40,15 +50,21 @@ class Evaluator:
         for library in self._task.scores_with:
             importlib.import_module(library)
 
-    def __call__(self, params: Params, shards: Shards) -> dict[str, Any]:
+    def __call__(self, params: Params, shards: Shards) -> Assessment:
         tallies, results = [], []
         for batch, (*sums, outputs) in self._outcomes(params, shards):
             tallies.append(sums)
             results += [(batch, outputs)] if outputs else []
         losses, measures = jax.tree.map(lambda *values: np.sum(values, dtype=np.float64), *tallies)
-        scores = self._task.score(shards.inputs, unpack(results)) if results else {}
-        examples = len(shards.inputs) or shards.audit["examples"]
-        return loss_means(losses) | means(measures) | {"examples": examples} | scores
+        scores = loss_means(losses) | means(measures)
+        if not math.isfinite(scores["loss"]):
+            raise Diverged(f"The held-out loss is {scores['loss']}")
+        scores["examples"] = len(shards.inputs) or shards.audit["examples"]
+        if not results:
+            return Assessment(scores, list)
+        inputs, outputs = shards.inputs, unpack(results)
+        mistakes = partial(_worst_mistakes, self._task, inputs, outputs)
+        return Assessment(scores | self._task.score(inputs, outputs), mistakes)
 
     def _outcomes(self, params: Params, shards: Shards) -> Iterator[tuple[Batch, Outcome]]:
         task, devices = self._task.for_split(shards), self._mesh.size
@@ -66,6 +82,21 @@ def means(tallies: dict[str, Tally]) -> dict[str, float]:
 def loss_means(losses: dict[str, Tally]) -> dict[str, float]:
     parts = means(losses)
     return {"loss": sum(parts.values())} | parts
+
+
+def _worst_mistakes(task: Task, inputs: Sequence[Input], outputs: Outputs) -> list[dict[str, Any]]:
+    wrong = (
+        pair
+        for pair in zip(task.mistakes(inputs, outputs), inputs, strict=False)
+        if pair[0].severity
+    )
+    worst = []
+    for mistake, item in heapq.nlargest(_SHOWN_MISTAKES, wrong, lambda pair: pair[0].severity):
+        texts = {"where": item.where, "text": item.text, "pair": item.pair} | mistake._asdict()
+        worst.append(
+            {key: x[:_SHOWN_CHARACTERS] if isinstance(x, str) else x for key, x in texts.items()}
+        )
+    return worst
 
 
 def _forward(bert: Bert, mesh: Mesh, task: Task, *inputs: Any) -> Outcome:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import jax
 import numpy as np
 
-from bert_jax.errors import UserError
+from bert_jax.errors import Diverged, UserError
 from bert_jax.tasks.protocol import Tally
 from bert_jax.training.evaluation import loss_means
 from bert_jax.training.hardware import steps_ahead
@@ -85,10 +85,8 @@ class Journal:
             )
         loss = loss_means(losses)["loss"]
         if not math.isfinite(loss + (norm or 0)):
-            raise UserError(
-                f"Training diverged at step {progress.step:,} (loss {loss}, gradient norm {norm}). "
-                "Earlier checkpoints are intact. Start again with a lower train.learning_rate."
-            )
+            gradient = "" if norm is None else f" and the gradient's norm {norm}"
+            raise Diverged(f"At step {progress.step:,} the loss is {loss}{gradient}")
         for name, tally in losses.items():
             total, weight = progress.losses.get(name, (0, 0))
             progress.losses[name] = [total + tally.total, weight + tally.weight]

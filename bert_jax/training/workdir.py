@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from bert_jax.bucket import in_bucket
 from bert_jax.config import Settings, flatten
 from bert_jax.errors import UserError
-from bert_jax.interop.huggingface import CONFIG_FILE
-from bert_jax.storage import as_path, in_bucket, locked, read_json, require_version, write_json
+from bert_jax.storage import as_path, locked, read_json, require_version, write_json
 
 FORMAT_VERSION = 2
 _FREE_KEYS = (
@@ -30,6 +30,7 @@ class Workdir:
         self.metrics = self.path / "metrics.jsonl"
         self.tensorboard = self.path / "tensorboard"
         self.model = self.path / "model"
+        self.mistakes = self.path / "mistakes.json"
         self.summary = self.path / "summary.json"
 
     @property
@@ -39,7 +40,7 @@ class Workdir:
     @property
     def is_finished(self) -> bool:
         """Whether `model/` is as new as the last checkpoint."""
-        written = self.summary.exists() and (self.model / CONFIG_FILE).exists()
+        written = self.summary.exists() and (self.model / "config.json").exists()
         return written and read_json(self.summary)["steps"] >= self.last_step
 
     def check(self, settings: Settings, inputs: dict[str, str]) -> None:
@@ -66,7 +67,11 @@ class Workdir:
             and (key not in _FREE_KEYS if trained else shapes_records(key))
         ]
         if not changes:
-            changes = [f"the files of {key}" for key in inputs if inputs[key] != identity.get(key)]
+            changes = [
+                f"the files of {key}"
+                for key in inputs
+                if inputs[key] != identity.get(key, inputs[key])
+            ][:1]
         if changes:
             raise UserError(
                 f"{self.path} holds a different run. It differs in {', '.join(changes)}. "
@@ -93,9 +98,9 @@ class Workdir:
     def stored_plan(self) -> dict[str, Any] | None:
         return read_json(self.identity).get("plan") if self.identity.exists() else None
 
-    def store(self, resolved: Settings, plan: dict[str, Any]) -> None:
+    def store(self, resolved: Settings, plan: dict[str, Any], facts: dict[str, Any]) -> None:
         write_json(self.config, dataclasses.asdict(resolved))
-        write_json(self.identity, read_json(self.identity) | {"plan": plan})
+        write_json(self.identity, read_json(self.identity) | {"plan": plan} | facts)
 
 
 def saved_steps(folder: Path) -> list[int]:

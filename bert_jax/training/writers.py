@@ -3,10 +3,10 @@
 import json
 import sys
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from datetime import timedelta
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from rich import progress
 from rich.console import Console
@@ -20,8 +20,6 @@ SEND_SECONDS = 30
 class Writers(ExitStack):
     def __init__(self, metrics: Path, tensorboard: Path, done: int, steps: int) -> None:
         """Whatever an earlier attempt logged after step `done` is dropped: it is about to recur."""
-        from tensorboardX import SummaryWriter  # It imports PyTorch, where that is installed.
-
         super().__init__()
         self._steps = steps
         kept = "".join(to_json(line) + "\n" for line in read_metrics(metrics, done))
@@ -29,7 +27,7 @@ class Writers(ExitStack):
         metrics, tensorboard = (self._mirror.local / path.name for path in (metrics, tensorboard))
         write_text(metrics, kept)
         self._file = self.enter_context(metrics.open("a", encoding="utf-8"))
-        self._board = self.enter_context(SummaryWriter(str(tensorboard), purge_step=done + 1))
+        self._board = self.enter_context(closing(_Board(tensorboard, done + 1)))
         self._bar = progress.Progress(
             progress.BarColumn(bar_width=20),
             progress.MofNCompleteColumn(),
@@ -55,10 +53,7 @@ class Writers(ExitStack):
     ) -> None:
         line = {"step": step} | values | ({"eval": held_out} if held_out else {})
         print(to_json(line), file=self._file, flush=True)
-        for group, metrics in (("train", values), ("eval", held_out)):
-            for name, value in metrics.items():
-                if not isinstance(value, dict):
-                    self._board.add_scalar(f"{group}/{name}", value, step)
+        self._board.write(step, {"train": values, "eval": held_out})
         if time.monotonic() >= self._sent + SEND_SECONDS:
             self.flush()
         if self._bar.disable:
@@ -68,9 +63,35 @@ class Writers(ExitStack):
             say(f"held out, step {step:,}: {describe_metrics(held_out)}")
 
     def flush(self) -> None:
-        self._board.flush()
         self._mirror.send()
         self._sent = time.monotonic()
+
+
+class _Board:
+    """TensorBoard's events, written in the calling thread. `SummaryWriter` has one of its own,
+    which dies on a full disk and leaves the run waiting for it."""
+
+    def __init__(self, folder: Path, first_step: int) -> None:
+        # It imports PyTorch, where that is installed.
+        from tensorboardX.event_file_writer import EventsWriter, event_pb2
+
+        folder.mkdir(exist_ok=True)
+        self._file, self._event = EventsWriter(str(folder / "events")), event_pb2.Event
+        self.close = self._file.close
+        self._add(step=first_step, session_log={"status": "START"})  # hides what is to recur
+
+    def write(self, step: int, groups: dict[str, dict[str, Any]]) -> None:
+        scalars = [
+            {"tag": f"{group}/{name}", "simple_value": value}
+            for group, values in groups.items()
+            for name, value in values.items()
+            if not isinstance(value, dict)
+        ]
+        self._add(step=step, summary={"value": scalars})
+
+    def _add(self, **fields: Any) -> None:
+        self._file.write_event(self._event(wall_time=time.time(), **fields))
+        self._file.flush()
 
 
 def _status(loss: float, tokens_per_second: float) -> str:
@@ -84,6 +105,6 @@ def describe_metrics(values: dict[str, float]) -> str:
 def read_metrics(path: Path, last_step: float = float("inf")) -> list[dict]:
     lines = []
     with suppress(FileNotFoundError, ValueError):  # A killed run may end in half a line.
-        for line in path.read_text(encoding="utf-8").splitlines():
+        for line in path.read_bytes().splitlines():
             lines.append(json.loads(line))
     return [line for line in lines if line["step"] <= last_step]
