@@ -4,6 +4,7 @@ import argparse
 import atexit
 import errno
 import gc
+import io
 import logging
 import os
 import signal
@@ -128,6 +129,10 @@ def run(main: Callable[[], None]) -> None:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     _hush_abandoned_transfers()
+    # Whatever the locale, a file or a pipe gets UTF-8. A terminal shows what it can.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        encoding = sys.stdout.encoding if sys.stdout.isatty() else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
     try:
         main()
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.

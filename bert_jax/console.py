@@ -1,6 +1,7 @@
 """Progress messages. They go to stderr, which leaves stdout to results."""
 
 import sys
+from collections.abc import Mapping
 
 _muted = False
 
@@ -13,3 +14,9 @@ def say(message: str) -> None:
 def mute(muted: bool) -> None:
     global _muted
     _muted = muted
+
+
+def say_left_out(source: object, counts: Mapping[str, int]) -> None:
+    for reason, count in counts.items():
+        if count:
+            say(f"Left out of {source}: {count:,} {reason}.")

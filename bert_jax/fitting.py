@@ -77,7 +77,9 @@ def _plan(settings: Settings, folder: Workdir, claim: ExitStack) -> tuple[Setup,
     if isinstance(data, Preparation):
         on_disk = data.task.streams and has_tensorflow()
         data = data.write(folder.records) if on_disk else data.in_memory()
-    return Setup(folder.resumed(settings), architecture, data, folder.stored_plan()), pretrained
+    return Setup(
+        folder.resumed(settings), architecture, data, folder.stored().get("plan")
+    ), pretrained
 
 
 def _checked_start(settings: Settings) -> tuple[Architecture, Bundle | None]:
@@ -143,13 +145,16 @@ def _check_resumable(folder: Workdir, setup: Setup) -> None:
         )
     if folder.last_step:  # Keys may name files, such as `init_from`, that have changed since.
         then, now = load_blueprint(folder), setup.task
+        audit = setup.facts()["data"]["train"]
+        earlier = folder.stored().get("data", {"train": audit})["train"]
         same = {
+            "number of tokens": earlier["tokens"] == audit["tokens"],
             "architecture": then.config == setup.config,
             "tokenizer": then.task.tokenizer.fingerprint == now.tokenizer.fingerprint,
             "list of labels": then.task.details.get("labels") == now.details.get("labels"),
         }
         if changed := [name for name in same if not same[name]]:
             raise UserError(
-                f"{folder.path} began with another {' and '.join(changed)} than the config's files "
+                f"{folder.path} began with another {', '.join(changed)} than the config's files "
                 "now give. Restore those files, or choose another workdir."
             )

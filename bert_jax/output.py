@@ -1,7 +1,6 @@
 """Writing predictions and vectors as they come."""
 
 import csv
-import io
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -18,10 +17,6 @@ _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 def write_predictions(predictions: Iterable[Any], path: Path | None) -> None:
     """A table for .csv and .tsv, else a line each: text as it is, and anything else as JSON."""
     if path is None:
-        # Whatever the locale, a file or a pipe gets UTF-8. A terminal shows what it can.
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            encoding = sys.stdout.encoding if sys.stdout.isatty() else "utf-8"
-            sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
         _write_lines(predictions, sys.stdout)
         return
     separator = _SEPARATORS.get(path.suffix.lower())

@@ -3,7 +3,7 @@
 import typing
 
 from bert_jax import cli
-from bert_jax.config import VocabKind, VocabSettings
+from bert_jax.config import Count, VocabKind, VocabSettings, convert
 from bert_jax.console import say
 from bert_jax.storage import as_path, require_unused, whole_folder
 
@@ -33,6 +33,8 @@ def main(argv: cli.Arguments = None) -> None:
     arguments.add_argument("--seed", type=int, default=0, help="for the sample of a large corpus")
     cli.add_data_flags(arguments, "text", "separator", "layout")
     options = arguments.parse_args(argv)
+    for name in ("size", "min_count"):
+        convert(f"--{name}", getattr(options, name), Count)
     require_unused(options.output)
 
     from bert_jax.data.corpus import corpus_of

@@ -77,3 +77,10 @@ def test_evaluate_reads_text_without_tensorflow_or_pytorch(toy_run, corpus_file)
     )
     loss = subprocess.check_output([sys.executable, "-c", script, toy_run, corpus_file])
     assert 4 < float(loss) < 8
+
+
+def test_rows_left_out_of_a_corpus_are_counted_once(command, tmp_path):
+    rows = [f"{number},A text that counts to {number}" for number in range(30)]
+    (tmp_path / "a.csv").write_text("\n".join(["id,text", *rows, ",", "31,"]))
+    messages = command("vocab", tmp_path / "a.csv", "--output", tmp_path / "v").err
+    assert messages.count(": 1 empty rows") == messages.count(": 1 rows without text") == 1

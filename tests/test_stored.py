@@ -13,7 +13,9 @@ from bert_jax.tensorflow import has_tensorflow
 from bert_jax.training.writers import read_metrics
 
 
-@pytest.fixture(params=sorted(Path(__file__).parent.glob("stored/*")), ids=lambda path: path.name)
+@pytest.fixture(
+    params=sorted(Path(__file__).parent.glob("stored/version-*")), ids=lambda path: path.name
+)
 def expected(request, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(request.param, tmp_path / "stored"))
     corpus = json.dumps(str(Path("corpus.txt").resolve()))
@@ -24,12 +26,17 @@ def expected(request, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("step", [None, 4])
 def test_a_model_and_a_checkpoint_compute_what_they_did(expected, step):
-    vector = bert_jax.load("run", "float32", step).embed("A dog sees 밥을.")
-    np.testing.assert_allclose(vector, expected["vector"], atol=1e-5)
+    model = bert_jax.load("run", "float32", step)
+    np.testing.assert_allclose(model.embed("A dog sees 밥을."), expected["vector"], atol=1e-5)
+    if "loss" in expected:
+        assert model.evaluate("corpus.txt")["loss"] == pytest.approx(expected["loss"], abs=1e-4)
 
 
 @pytest.mark.skipif(not has_tensorflow(), reason="TensorFlow is absent")
 def test_a_run_resumes_from_its_records_by_the_same_command(expected):
-    bert_jax.fit(load_settings("pretrain", expected["keys"] | {"train.steps": 8}), "run")
+    bert_jax.fit(
+        load_settings(expected.get("task", "pretrain"), expected["keys"] | {"train.steps": 8}),
+        "run",
+    )
     last = read_metrics(Path("run/metrics.jsonl"))[-1]
     assert (last["step"], last["loss"]) == (8, pytest.approx(expected["loss_at_step_8"], abs=1e-4))

@@ -8,13 +8,12 @@ from functools import partial
 from pathlib import Path
 
 from bert_jax.config import DataSettings
+from bert_jax.console import say_left_out
 from bert_jax.data.files import expand, head, read_lines
 from bert_jax.data.layouts import LAYOUTS, find_layout, split_documents
 from bert_jax.data.tables import Table, open_table
 from bert_jax.data.tfds import is_tfds, tfds_table
 from bert_jax.errors import UserError
-
-__all__ = ["LAYOUTS", "Corpus", "open_corpus"]
 
 FILES_INSPECTED = 20
 LAYOUT_LINES = 10_000
@@ -29,11 +28,7 @@ class Corpus:
     layout: str | None = None
     separator: str | None = None
     left_out: Counter[str] = field(default_factory=Counter)  # by reason, in the latest pass
-
-    @property
-    def empty_rows(self) -> int:
-        """All the table rows that gave no document."""
-        return self.left_out.total()
+    _has_told: bool = False
 
     def describe(self) -> str:
         forms = dict.fromkeys(self._open(path)[0] for path in self.files[:FILES_INSPECTED])
@@ -44,6 +39,10 @@ class Corpus:
         self.left_out.clear()
         for path in self.files:
             yield from self._open(path)[1]
+        if not self._has_told:
+            count = len(self.files)
+            say_left_out(self.files[0] if count == 1 else f"{count:,} files", self.left_out)
+            self._has_told = True
 
     def _open(self, path: Path | str) -> tuple[str, Iterator[str]]:
         """What a file was found to be, and its documents, which are not read yet."""

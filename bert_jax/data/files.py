@@ -11,9 +11,10 @@ from functools import lru_cache
 from itertools import takewhile
 from pathlib import Path
 
+from bert_jax.bucket import in_bucket
 from bert_jax.data.unicode import composed, from_system
 from bert_jax.errors import UserError, reason
-from bert_jax.storage import as_path, exists, in_bucket, matching
+from bert_jax.storage import as_path, exists, matching
 
 MAX_LINE_LENGTH = 100_000_000
 MAX_FOLDER_DEPTH = 100

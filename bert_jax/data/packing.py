@@ -14,11 +14,14 @@ from bert_jax.text.tokenizer import Tokenizer
 PREDICTIONS = "predictions"  # an example label: how many of a row's prediction slots it takes
 
 
-def frame(ids: np.ndarray, first: np.ndarray, second: np.ndarray, tokenizer: Tokenizer) -> Examples:
+def frame(
+    ids: np.ndarray, first: np.ndarray, second: np.ndarray | None, tokenizer: Tokenizer
+) -> Examples:
     """`[CLS] first [SEP] second [SEP]` for [examples, 2] arrays of (start, stop) in `ids`.
 
     A second span that starts at -1 is absent, along with its [SEP].
     """
+    second = np.full_like(first, -1) if second is None else second
     source = np.append(ids, [tokenizer.cls_id, tokenizer.sep_id]).astype(np.int32)
     cls, sep = (np.full(len(first), len(ids) + offset) for offset in (0, 1))
     one, paired = np.ones(len(first), int), second[:, 0] >= 0

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
-from bert_jax.console import say
+from bert_jax.console import say, say_left_out
 from bert_jax.data.files import is_pipe
 from bert_jax.data.inputs import Input
 from bert_jax.data.readers import Inputs
@@ -26,8 +26,7 @@ def command_inputs(source: str | None, open_source: Callable[[str], Inputs]) -> 
             yield inputs
         except UserError as error:
             raise UserError(str(error).replace(folder, "")) from None
-    for reason, count in inputs.left_out.items():
-        say(f"Left out of {file}: {count:,} {reason}.")
+    say_left_out(file, inputs.left_out)
 
 
 @contextmanager

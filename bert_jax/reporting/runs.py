@@ -8,7 +8,7 @@ from typing import Any
 
 from bert_jax.config import flatten
 from bert_jax.errors import UserError
-from bert_jax.storage import read_json, require_version
+from bert_jax.storage import optional_json, read_json, require_version
 from bert_jax.training.workdir import FORMAT_VERSION, Workdir
 from bert_jax.training.writers import read_metrics
 
@@ -60,14 +60,14 @@ def read_runs(paths: Sequence[str]) -> list[Run]:
 
 
 def _read_run(folder: Workdir, name: str) -> Run:
-    identity = _optional(folder.identity)
+    identity = optional_json(folder.identity)
     if "settings" not in identity:
         raise UserError(
             f"{folder.path} is not a bert-jax run. Give the workdir of `train`: "
             f"the folder that holds its {folder.identity.name}."
         )
     require_version(identity.get("format_version", 0), FORMAT_VERSION, folder.path)
-    config = flatten(_optional(folder.config)) or identity["settings"]
+    config = flatten(optional_json(folder.config)) or identity["settings"]
     lines = read_metrics(folder.metrics)
     so_far = _facts_so_far(lines)
     summary = read_json(folder.summary) if folder.is_finished else {}
@@ -76,7 +76,7 @@ def _read_run(folder: Workdir, name: str) -> Run:
     planned = identity.get("planned_steps", config.get("train.steps"))
     facts = {"planned_steps": planned, "data": identity.get("data", {})}
     facts |= summary if finished else so_far
-    return Run(name, folder.path, config, lines, finished, facts, _optional(folder.mistakes))
+    return Run(name, folder.path, config, lines, finished, facts, optional_json(folder.mistakes))
 
 
 def _facts_so_far(lines: list[dict[str, Any]]) -> dict[str, Any]:
@@ -87,7 +87,3 @@ def _facts_so_far(lines: list[dict[str, Any]]) -> dict[str, Any]:
     if scored := next((line for line in reversed(lines) if "eval" in line), None):
         facts |= {"eval": scored["eval"], "eval_step": scored["step"]}
     return facts
-
-
-def _optional(path: Path) -> dict[str, Any]:
-    return read_json(path) if path.is_file() else {}

@@ -17,11 +17,11 @@ from bert_jax.tasks.tag import Tag
 from bert_jax.tasks.word2vec import Word2Vec
 from bert_jax.text.tokenizer import Tokenizer
 
-# In the order in which they try to recognise a model from elsewhere.
 TASKS: dict[str, type[Task]] = {
     task.name: task
-    for task in (Span, Tag, Regress, Classify, Pretrain, Spacing, Generate, Word2Vec)
+    for task in (Pretrain, Classify, Regress, Tag, Span, Spacing, Generate, Word2Vec)
 }
+_STOCK_HEADS = Span, Tag, Regress, Classify, Pretrain, Head  # which transformers has too
 
 
 def task_type(name: str) -> type[Task]:
@@ -39,6 +39,5 @@ def recognize(
     tokenizer: Tokenizer, config: ModelConfig, values: dict[str, Any], params: Params
 ) -> Head:
     """The first head that a model from elsewhere turns out to have."""
-    kinds: list[type[Head]] = [*TASKS.values(), Head]
-    heads = (kind.recognize(tokenizer, config, values, params) for kind in kinds)
+    heads = (kind.recognize(tokenizer, config, values, params) for kind in _STOCK_HEADS)
     return next(filter(None, heads))

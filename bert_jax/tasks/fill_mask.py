@@ -30,7 +30,7 @@ class FillMask(Head):
         ends = lengths.cumsum()[owners]
         starts = np.maximum(np.minimum(masks - room // 2, ends - room), ends - lengths[owners])
         windows = np.stack([starts, np.minimum(starts + room, ends)], axis=1)
-        examples = frame(ids, windows, np.full_like(windows, -1), tokenizer)
+        examples = frame(ids, windows, None, tokenizer)
         examples.example_labels["mask"] = (masks - starts + 1).astype(np.int32)
         return Features(examples, np.bincount(owners, minlength=len(inputs)))
 

@@ -173,10 +173,6 @@ class Generate(Labelled):
     def _steps(self) -> int:
         return min(self.max_tokens, self.max_length - 1)
 
-    @classmethod
-    def recognize(cls, *_: Any) -> None:  # type: ignore[override]
-        """From elsewhere it is a masked language model."""
-
     def architecture(self, params: Params) -> str:
         return "ForMaskedLM"
 

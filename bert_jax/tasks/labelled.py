@@ -10,7 +10,7 @@ import numpy as np
 
 from bert_jax.batch import Examples
 from bert_jax.config import DataSettings, Settings
-from bert_jax.console import say
+from bert_jax.console import say, say_left_out
 from bert_jax.data.folds import held_out
 from bert_jax.data.inputs import Input
 from bert_jax.data.packing import numbered, pack, select
@@ -76,12 +76,7 @@ class Labelled(Task):
 
     def usable(self, inputs: list[Input], reader: Inputs, source: str) -> list[Input]:
         kept = [item for item in inputs if not self.lacks_label(item)]
-        for reason, count in {
-            **reader.left_out,
-            "without a label": len(inputs) - len(kept),
-        }.items():
-            if count:
-                say(f"Left out of {source}: {count:,} {reason}.")
+        say_left_out(source, {**reader.left_out, "without a label": len(inputs) - len(kept)})
         if empty := [item.where for item in kept if not item.text.strip()]:
             say(f"{len(empty):,} inputs have a label but no text, the first in {empty[0]}.")
         if not kept:

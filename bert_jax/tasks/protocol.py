@@ -140,10 +140,6 @@ class TableTask(Task):
     def sized(cls, keys: dict[str, Any]) -> dict[str, Any]:
         return {"hidden_size": 100} | keys | {"num_attention_heads": 1}
 
-    @classmethod
-    def recognize(cls, *_: Any) -> None:  # type: ignore[override]
-        """transformers has no such models."""
-
     @abstractmethod
     def initial_params(self, config: ModelConfig, settings: Settings, dataset: Dataset) -> Params:
         """`words/table` is the result, for the tokens whose `contexts/counts` are not 0."""

@@ -158,10 +158,6 @@ class Spacing(Tag):
     def score(self, inputs: Sequence[Input], outputs: Outputs) -> dict[str, Any]:
         return spacing_metrics([item.text for item in inputs], self._respaced(inputs, outputs))
 
-    @classmethod
-    def recognize(cls, *_: Any) -> None:  # type: ignore[override]
-        """From elsewhere it is a tagger."""
-
     def usage(self) -> str:
         lines = self.character_usage(
             'text = "Sometextwithoutspaces."', "ids = [character_id(c, False) for c in text]"
@@ -192,10 +188,7 @@ class _Lines:
         self._corpus = corpus_of(source, replace(data, layout="line"), column)
         self._label, self.describe = label, self._corpus.describe
         self.columns = {"text": data.text} if data.text else {}
-
-    @property
-    def left_out(self) -> Counter[str]:
-        return Counter({"rows without text": self._corpus.empty_rows})
+        self.left_out: Counter[str] = Counter()  # The corpus reports its own.
 
     def __iter__(self) -> Iterator[Input]:
         lines = (line for document in self._corpus.documents() for line in document.split("\n"))

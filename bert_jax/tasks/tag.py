@@ -77,7 +77,7 @@ class Tag(Categorical):
     ) -> tuple[Examples, np.ndarray]:
         """Examples in which the tokens' tags appear once each, in order, and the input of each."""
         owners, spans, cores = windows(lengths, self.max_length - 2, _OVERLAP)
-        examples = frame(ids, spans, np.full_like(spans, -1), self.tokenizer)
+        examples = frame(ids, spans, None, self.tokenizer)
         core_starts = examples.lengths.cumsum() - examples.lengths + 1 + cores[:, 0] - spans[:, 0]
         laid = examples.token_labels["tag"] = np.full(len(examples.ids), UNTAGGED, np.int32)
         laid[ranges(core_starts, np.diff(cores)[:, 0])] = tags

@@ -31,8 +31,6 @@ class Documents(Source):
         given = settings.tokenizer or settings.init_from or settings.init_vectors
         sampling = not given and settings.vocab.kind != "word"
         self.corpus = SplitCorpus(corpus, self.data.limit, self.seed, not self.data.eval, sampling)
-        if corpus.empty_rows:
-            say(f"Left out {corpus.empty_rows:,} rows without text.")
 
     @abstractmethod
     def task(self, tokenizer: Tokenizer) -> Unlabelled: ...

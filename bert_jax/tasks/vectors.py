@@ -61,7 +61,7 @@ def word_examples(
         marks += [False, *inside[first : first + room], False]
         sizes.append(min(room, len(inside)))
     spans = np.stack([np.cumsum(sizes) - sizes, np.cumsum(sizes)], axis=1)
-    examples = frame(np.array(ids), spans, np.full_like(spans, -1), tokenizer)
+    examples = frame(np.array(ids), spans, None, tokenizer)
     return examples._replace(token_labels={"word": np.array(marks)})
 
 

@@ -1,6 +1,5 @@
 """Loads the tokenizers that people already have. No code that comes with them ever runs."""
 
-import json
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -13,7 +12,7 @@ from tokenizers import models, normalizers
 from bert_jax.console import say
 from bert_jax.errors import UserError
 from bert_jax.hub import local_folder
-from bert_jax.storage import as_path, on_disk
+from bert_jax.storage import as_path, on_disk, optional_json
 from bert_jax.text import backends
 from bert_jax.text.tokenizer import (
     CONFIG_FILE,
@@ -81,7 +80,7 @@ def _sentencepiece_file(folder: Path) -> Path | None:
 
 
 def _from_file(file: Path, lowercase: bool | None) -> Tokenizer:
-    config = _read_json(file.with_name(CONFIG_FILE))
+    config = optional_json(file.with_name(CONFIG_FILE))
     if file.suffix == ".json":
         return _from_json(file, config)
     lowercase = config.get("do_lower_case", lowercase)
@@ -148,7 +147,7 @@ def _from_sentencepiece(
         pieces = backends.parse_sentencepiece(model).pieces
         lowercase = _infer_lowercase(file, [piece.piece for piece in pieces])
     steps = [normalizers.Lowercase()] if lowercase else []
-    if not tokens and _read_json(file.with_name("config.json")).get("model_type") == "albert":
+    if not tokens and optional_json(file.with_name("config.json")).get("model_type") == "albert":
         backend = backends.from_albert(model, steps, config.get("keep_accents", False))
     else:
         backend = backends.from_sentencepiece(model, steps, tokens)
@@ -158,7 +157,7 @@ def _from_sentencepiece(
 
 def _add_extra_tokens(backend: tokenizers.Tokenizer, folder: Path, config: dict[str, Any]) -> None:
     """Appends the tokens that `add_tokens` in transformers keeps outside the vocabulary."""
-    listed = _read_json(folder / "added_tokens.json")
+    listed = optional_json(folder / "added_tokens.json")
     extra = {i: {"content": token} for token, i in listed.items()}
     extra |= {int(i): token for i, token in config.get("added_tokens_decoder", {}).items()}
     backend.add_tokens([tokenizers.AddedToken(**extra[i]) for i in sorted(extra)])
@@ -185,11 +184,3 @@ def _read_vocabulary(file: Path) -> list[str]:
         ) from error
     # Not `splitlines`: published vocabularies hold entries such as U+2028.
     return [line.rstrip("\r") for line in text.removesuffix("\n").split("\n")]
-
-
-def _read_json(file: Path) -> dict[str, Any]:
-    """The file's content, or nothing if it is absent."""
-    try:
-        return json.loads(file.read_bytes()) if file.is_file() else {}
-    except ValueError as error:
-        raise UserError(f"{file.name} is not valid JSON ({error}).") from error

@@ -9,7 +9,7 @@ from typing import Any
 from bert_jax.bucket import in_bucket
 from bert_jax.config import Settings, flatten
 from bert_jax.errors import UserError
-from bert_jax.storage import as_path, locked, read_json, require_version, write_json
+from bert_jax.storage import as_path, locked, optional_json, read_json, require_version, write_json
 
 FORMAT_VERSION = 2
 _FREE_KEYS = (
@@ -95,8 +95,9 @@ class Workdir:
         chosen = (key for key in stored if key.startswith("train.") and key not in _FREE_KEYS)
         return settings.with_defaults({key: stored[key] for key in chosen})
 
-    def stored_plan(self) -> dict[str, Any] | None:
-        return read_json(self.identity).get("plan") if self.identity.exists() else None
+    def stored(self) -> dict[str, Any]:
+        """What the run's latest start recorded."""
+        return optional_json(self.identity)
 
     def store(self, resolved: Settings, plan: dict[str, Any], facts: dict[str, Any]) -> None:
         write_json(self.config, dataclasses.asdict(resolved))

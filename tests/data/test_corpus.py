@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bert_jax.data import layouts
-from bert_jax.data.corpus import LAYOUTS, open_corpus
+from bert_jax.data.corpus import open_corpus
+from bert_jax.data.layouts import LAYOUTS
 from bert_jax.errors import UserError
 
 
@@ -33,7 +34,7 @@ def test_public_corpora_are_read_as_they_lie(shared_data, name, form, count, emp
     corpus = open_corpus(str(shared_data / name))
     assert corpus.describe() == f"1 file, {form}"
     for _ in range(2):
-        assert (len(list(corpus.documents())), corpus.empty_rows) == (count, empty_rows)
+        assert (len(list(corpus.documents())), corpus.left_out.total()) == (count, empty_rows)
 
 
 @pytest.mark.parametrize(

@@ -257,3 +257,21 @@ def test_the_size_of_pooled_heads_on_albert(hub, command, sentences, tmp_path, l
         f"{parameters:,} parameters"
         in command("train", "--config", "readability", "--dry-run", keys=keys).err
     )
+
+
+def test_the_worst_mistakes_are_the_mislabelled_rows_and_stay_out_of_the_model(
+    fine_tune, sentences, tmp_path
+):
+    rows = [f"{sentences(word)},{word}" for word in ("list", "class") * 200]
+    (tmp_path / "eval.csv").write_text("\n".join(["text,label", *rows[:20], "it is a list,class"]))
+    content = "\n".join(["text,label", *rows])
+    workdir, summary = fine_tune("classify", content, data__eval=tmp_path / "eval.csv")
+    found = json.loads((workdir / "mistakes.json").read_text())
+    (mistake,) = found["mistakes"]
+    assert found["step"] == summary["best_step"] and mistake["where"].endswith("eval.csv, line 22")
+    assert (mistake["text"], mistake["expected"], mistake["predicted"]) == (
+        "it is a list",
+        "class",
+        "list",
+    )
+    assert not any(b"it is a list" in path.read_bytes() for path in workdir.glob("model/*"))
