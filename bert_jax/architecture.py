@@ -16,7 +16,13 @@ from bert_jax.text.tokenizer import Tokenizer
 _TUNABLE = ("hidden_dropout_prob", "attention_probs_dropout_prob", "initializer_range")
 _ENCODER_ONLY = (
     *("init_from", "init_vectors", "model_config"),
-    *("train.optimizer", "train.freeze", "train.layer_decay", "train.clip_norm"),
+    *(
+        "train.optimizer",
+        "train.weight_decay",
+        "train.freeze",
+        "train.layer_decay",
+        "train.clip_norm",
+    ),
 )
 
 
@@ -81,7 +87,10 @@ def starting_point(settings: Settings) -> tuple[Architecture, Bundle | None]:
 
 
 def _check_origins(settings: Settings) -> None:
-    keys, usual = settings.flat(), Settings().flat() | {"train.optimizer": "sgd"}
+    keys, usual = (
+        settings.flat(),
+        Settings().flat() | {"train.optimizer": "sgd", "train.weight_decay": 0},
+    )
     if issubclass(task_type(settings.task), TableTask):
         allowed = {key: (None, usual[key]) for key in _ENCODER_ONLY}
         if idle := [key for key in allowed if keys[key] not in allowed[key]]:

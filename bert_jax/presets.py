@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 import runpy
+import traceback
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -70,13 +71,31 @@ def preset(name: str | Path) -> ConfigDict:
     """The config that `--config` would load: `NAME[:SIZE]`, `FILE.py[:SIZE]` or a `config.json`."""
     path, size = _locate(str(name))
     if path.suffix == ".json":
-        return _apply(base_config("pretrain"), flatten(read_json(path)))
+        return _apply(base_config("pretrain"), flatten(_as_mapping(read_json(path), path)))
+    try:
+        return _run_config_file(path, size)
+    except UserError:
+        raise
+    except Exception as error:  # The file is the user's own code.
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [f", line {frame.lineno}" for frame in frames if frame.filename == str(path)]
+        where = f"{path}{''.join(lines[-1:])}"
+        raise UserError(f"{where}: {type(error).__name__}: {error}") from error
+
+
+def _run_config_file(path: Path, size: str | None) -> ConfigDict:
     get_config = runpy.run_path(str(path)).get("get_config")
     if get_config is None:
         raise UserError(f"{path} has no get_config(). See docs/config.md for a short example.")
     if size and not inspect.signature(get_config).parameters:
         raise UserError(f"get_config() in {path} takes no size. Leave out ':{size}'.")
-    return get_config(size) if size else get_config()
+    return _as_mapping(get_config(size) if size else get_config(), path)
+
+
+def _as_mapping(config: Any, path: Path) -> Any:
+    if not isinstance(config, ConfigDict | Mapping):
+        raise UserError(f"{path} gives {config!r:.40}. It must give a config of keys and values.")
+    return config
 
 
 def config_name(name: str) -> str:

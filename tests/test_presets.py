@@ -66,3 +66,18 @@ def test_a_users_file_extends_a_preset_and_its_typos_are_caught(tmp_path):
     path.write_text(source % "sead")
     with pytest.raises(UserError, match=r"train\.sead.*train\.seed"):
         load_settings(f"{path}:mini")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.py", "def get_config():\n    return 1 / 0", r"a\.py, line 2: ZeroDivisionError"),
+        ("a.py", "def get_config(:", "SyntaxError.*line 1"),
+        ("a.py", "def get_config():\n    pass", "gives None"),
+        ("a.json", "[1]", r"gives \[1\]"),
+    ],
+)
+def test_a_broken_config_file_is_a_short_message(tmp_path, name, content, message):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(UserError, match=message):
+        load_settings(tmp_path / name)

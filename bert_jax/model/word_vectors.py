@@ -113,7 +113,7 @@ class Objective:
         noise_weight = near.sum(-1, keepdims=True) * (self.negatives / self._noise_words)
         weights = jnp.concatenate([near, noise_weight.repeat(self._noise_words, -1)], -1)
         signs = np.repeat([-1, 1], [near.shape[-1], self._noise_words])
-        losses = jnp.log(1 + jnp.exp((signs * scores).clip(max=80)))  # `softplus` is slower.
+        losses = jnp.log(1 + jnp.exp(signs * scores))  # It overflows only once training diverges.
         return (weights * losses).sum(), near.sum()
 
     def _text(self, params: Params, batch: Batch, keys: RowKeys) -> _Text:

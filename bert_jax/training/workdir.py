@@ -45,6 +45,8 @@ class Workdir:
 
     def check(self, settings: Settings, inputs: dict[str, str]) -> None:
         """Refuses a folder that holds anything but this run. `inputs` are its data's hashes."""
+        if self.path.is_file():
+            raise UserError(f"{self.path} is a file. Choose a folder as the workdir.")
         if not self.identity.exists():
             ours = (path for path in vars(self).values() if path != self.path)
             if taken := next((path for path in ours if path.exists()), None):

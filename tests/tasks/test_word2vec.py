@@ -180,3 +180,8 @@ def test_the_example_finds_one_static_vector_and_two_senses_in_context(hub, tmp_
     static, contextual = subprocess.check_output([sys.executable, script, *flags]).splitlines()
     assert static.count(b"1.00") == 2 and (tmp_path / "x.png").stat().st_size
     assert float(contextual.split()[2]) > float(contextual.split()[6]) + 0.1
+
+
+def test_a_rate_that_is_far_too_high_stops_the_run(keys, tmp_path):
+    with pytest.raises(bert_jax.UserError, match="diverged"):
+        bert_jax.fit(load_settings("word2vec", keys | {"train.learning_rate": 50}), tmp_path)
