@@ -142,6 +142,28 @@ def test_a_second_run_on_one_folder_is_refused_and_disturbs_nothing(
     assert results(tmp_path)[0].items() <= results(unbroken)[0].items()
 
 
+@pytest.mark.parametrize("fault", ["Ctrl-C to all", "a worker is killed"])
+def test_prepare_with_workers_stops_with_one_line(documents, tokenizer, tmp_path, fault):
+    import psutil
+
+    if os.cpu_count() < 2:
+        pytest.skip("one core takes no workers")
+    (tmp_path / "a.txt").write_text("\n".join(f"{n} {x}" for n in range(120) for x in documents))
+    tokenizer.save(tmp_path / "vocab")
+    command = [sys.executable, "-m", "bert_jax.prepare", "--config=pretrain", "--output=r"]
+    command += ["--config.data.train=a.txt", "--config.tokenizer=vocab"]
+    process = psutil.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, start_new_session=True)
+    while process.poll() is None and not any(tmp_path.glob(".r.partial/*.tfrecord")):
+        time.sleep(0.02)
+    if fault == "Ctrl-C to all":
+        os.killpg(process.pid, signal.SIGINT)
+    else:
+        max(process.children(), key=lambda child: child.memory_info().rss).kill()
+    messages = process.communicate(timeout=60)[1].decode()
+    assert process.returncode and not (tmp_path / "r").exists() and "Traceback" not in messages
+    assert re.search("^Stopped|worker was killed", messages, re.M)
+
+
 def test_a_disk_that_fills_up_stops_each_verb_and_with_room_it_goes_on(
     commands, unbroken, tmp_path
 ):
