@@ -199,3 +199,10 @@ def test_a_word_in_context_is_the_mean_of_its_tokens_in_transformers(stock_model
         assert np.abs(found[1]).max() > 0.1  # from a window, far past the model's length
     with pytest.raises(bert_jax.UserError, match="text 0 holds 'river' 0 times"):
         model.embed_word(text, "river")
+
+
+@pytest.mark.parametrize("head", ["TokenClassification", "QuestionAnswering", "MaskedLM"])
+def test_an_input_too_long_to_align_is_refused(stock_model, head):
+    model = bert_jax.load(stock_model(f"BertFor{head}")[1])
+    with pytest.raises(bert_jax.UserError, match="text 0: one input of over 20,000,000"):
+        model.predict([("it " * 7_000_000, "a")])

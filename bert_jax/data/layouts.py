@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
+from bert_jax.text.cutting import cut_long
+
 LAYOUTS = ("line", "blank", "heading", "file")
 MAX_DOCUMENT_LENGTH = 1_000_000
 
@@ -26,12 +28,12 @@ def find_layout(lines: list[str]) -> str:
 def split_documents(lines: Iterable[str], layout: str) -> Iterator[str]:
     stripped: Iterator[str] = map(str.strip, lines)
     if layout == "line":
-        return _cut_long(filter(None, stripped))
+        return cut_long(filter(None, stripped), MAX_DOCUMENT_LENGTH)
     if layout == "heading":
         stripped = _break_at_titles(stripped)
     elif layout == "file":
         stripped = filter(None, stripped)
-    return _join_up_to_blanks(_cut_long(stripped))
+    return _join_up_to_blanks(cut_long(stripped, MAX_DOCUMENT_LENGTH))
 
 
 def _break_at_titles(lines: Iterable[str]) -> Iterator[str]:
@@ -60,17 +62,3 @@ def _join_up_to_blanks(lines: Iterable[str]) -> Iterator[str]:
             length += len(line) + 1
     if document:
         yield "\n".join(document)
-
-
-def _cut_long(lines: Iterable[str]) -> Iterator[str]:
-    """Cuts each line that is too long for a document, at a space if it has one."""
-    for line in lines:
-        start = 0
-        while len(line) - start > MAX_DOCUMENT_LENGTH:
-            limit = start + MAX_DOCUMENT_LENGTH
-            space = line.rfind(" ", start + 1, limit + 1)
-            end = space if space > 0 else limit
-            if part := line[start:end].strip():
-                yield part
-            start = end
-        yield line[start:].lstrip()

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from bert_jax.batch import Batch, Outputs
-from bert_jax.data.inputs import Input
+from bert_jax.data.inputs import Input, require_alignable
 from bert_jax.data.packing import frame
 from bert_jax.model.bert import Bert
 from bert_jax.tasks.head import Features, Head
@@ -21,6 +21,7 @@ class FillMask(Head):
 
     def featurize(self, inputs: Sequence[Input]) -> Features:
         """An example for each mask, with as much of the text around it as fits."""
+        require_alignable(inputs)
         tokenizer, room = self.tokenizer, self.max_length - 2
         encodings = tokenizer.encode_batch([item.text for item in inputs], placeholders=True)
         lengths = np.array([len(encoding) for encoding in encodings], int)

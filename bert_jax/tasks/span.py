@@ -11,7 +11,7 @@ from jax import Array
 
 from bert_jax.batch import Batch, Outputs
 from bert_jax.config import Settings
-from bert_jax.data.inputs import Input
+from bert_jax.data.inputs import Input, require_alignable
 from bert_jax.data.packing import frame
 from bert_jax.data.windows import windows
 from bert_jax.errors import UserError
@@ -73,6 +73,7 @@ class Span(Linear):
         return [bool(item.label) for item in inputs]
 
     def featurize(self, inputs: Sequence[Input]) -> Features:
+        require_alignable(inputs)
         if lone := next((item for item in inputs if item.pair is None), None):
             raise UserError(f"{lone.where} is one text. Give a question and its context.")
         texts = list(dict.fromkeys(item.pair or "" for item in inputs))

@@ -13,7 +13,7 @@ from tokenizers import Regex, pre_tokenizers
 
 from bert_jax.batch import Batch, Examples, Outputs
 from bert_jax.config import Settings
-from bert_jax.data.inputs import Input
+from bert_jax.data.inputs import Input, require_alignable
 from bert_jax.data.packing import frame, ranges
 from bert_jax.data.windows import windows
 from bert_jax.model.bert import Bert, Params
@@ -62,6 +62,7 @@ class Tag(Categorical):
         return not item.label
 
     def featurize(self, inputs: Sequence[Input]) -> Features:
+        require_alignable(inputs)
         units = [self._units(item.text) if item.units is None else item.units for item in inputs]
         ids, sizes = self._encode(inputs, units)
         tags = np.full(len(ids), UNTAGGED, np.int32)

@@ -10,7 +10,7 @@ import numpy as np
 
 from bert_jax.batch import Batch, Examples, Outputs
 from bert_jax.config import PoolingName
-from bert_jax.data.inputs import Input
+from bert_jax.data.inputs import Input, require_alignable
 from bert_jax.data.packing import frame
 from bert_jax.errors import UserError
 from bert_jax.model.bert import Bert
@@ -50,6 +50,7 @@ def word_examples(
     words: Sequence[tuple[Input, tuple[int, int]]], tokenizer: Tokenizer, max_length: int
 ) -> Examples:
     """Each text around a span of its characters, whose tokens are labelled `word`."""
+    require_alignable(item for item, _ in words)
     encodings, room = tokenizer.encode_batch([item.text for item, _ in words]), max_length - 2
     ids, marks, sizes = [], [], []
     for (item, (start, stop)), encoding in zip(words, encodings, strict=True):

@@ -13,12 +13,15 @@ import tokenizers
 from tokenizers import Encoding, models
 
 from bert_jax.text import special_tokens
+from bert_jax.text.cutting import cut_long
 
 WORD_START = "▁"
 TOKENIZER_FILE = "tokenizer.json"
 CONFIG_FILE = "tokenizer_config.json"
 VOCAB_FILE = "vocab.txt"
 SENTENCEPIECE_FILE = "spiece.model"
+
+_LONGEST = 1_000_000  # characters at once: `tokenizers` takes up to 500 bytes for each
 
 # Tells normalisers and word splitters apart: case, accents, jamo, width, Hanja, quotes, controls.
 _PROBE = "Ab É e\u0301 한 \u1112\u1161\u11ab ㅋㅋ Ａ１ 漢字 ``a'' 3.0,b-c\x07\u200b\td  e"
@@ -61,10 +64,17 @@ class Tokenizer:
 
     def encode_ids(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         """All ids end to end, without [CLS] and [SEP], and how many belong to each text."""
+        if max(map(len, texts), default=0) > _LONGEST:
+            return self._encode_in_parts(texts)
         encodings = self._text_encoder.encode_batch_fast(list(texts), add_special_tokens=False)
         lengths = np.fromiter(map(len, encodings), np.int32, len(encodings))
         ids = chain.from_iterable(encoding.ids for encoding in encodings)
         return np.fromiter(ids, np.int32, int(lengths.sum())), lengths
+
+    def _encode_in_parts(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        parts = [[self.encode_ids([part])[0] for part in cut_long([x], _LONGEST)] for x in texts]
+        lengths = np.array([sum(map(len, ids)) for ids in parts], np.int32)
+        return np.concatenate(list(chain.from_iterable(parts))), lengths
 
     def decode(self, ids: Iterable[int]) -> str:
         """The normalised text. [UNK] and [MASK] show; [CLS], [SEP] and [PAD] do not."""

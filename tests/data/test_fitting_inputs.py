@@ -81,3 +81,10 @@ def test_folds_partition_the_inputs():
     assert (np.sum(folds, axis=0) == 1).all() and {fold.sum() for fold in folds} == {20, 21}
     with pytest.raises(UserError, match="1/5 to 5/5"):
         held_out(range(103), [0] * 103, "0/5")
+
+
+@pytest.mark.parametrize("keep", ["head", "tail", "both"])
+def test_a_huge_text_keeps_the_tokens_of_a_merely_long_one(tokenizer, documents, keep):
+    huge, long = (Input(f"{documents[0]} {'it ' * n}{documents[1]}") for n in (10**6, 100))
+    examples, cut = encode_inputs([huge, long], tokenizer, 64, keep)
+    assert cut.all() and examples.ids[:64].tolist() == examples.ids[64:].tolist()

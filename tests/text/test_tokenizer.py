@@ -102,3 +102,11 @@ def test_the_fingerprint_follows_vocabulary_and_case():
 
 def test_the_fingerprint_is_the_same_in_every_release(shared_data):
     assert load_tokenizer(shared_data / "kobert").fingerprint == "920cca3dea95faba"
+
+
+def test_a_very_long_text_has_the_ids_of_its_sentences(tokenizer, documents):
+    sentence, count = documents[0], 1_500_000 // len(documents[0])
+    ids, lengths = tokenizer.encode_ids(["", " ".join([sentence] * count), sentence])
+    once = tokenizer.encode(sentence).ids[1:-1]
+    assert lengths.tolist() == [0, count * len(once), len(once)]
+    assert ids.tolist() == once * (count + 1)
