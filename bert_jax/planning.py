@@ -75,10 +75,8 @@ class Setup:
 
     def _encoder(self, train: TrainSettings) -> tuple[Bert, int]:
         """The network as it trains here, and the passes that a step takes."""
-        config, length = (
-            self.config if train.dropout else self.config.without_dropout(),
-            self.plan.row_length,
-        )
+        config = self.config if train.dropout else self.config.without_dropout()
+        length = self.plan.row_length
         kernels = hardware.choose_kernels(config, train.precision, train.attention, True, length)
         kernels = dataclasses.replace(kernels, remat=train.remat)
         fitting = hardware.rows_that_fit(config, kernels, length, count_parameters(self.shapes))
@@ -88,12 +86,12 @@ class Setup:
     def initial_params(self, pretrained: Bundle | None) -> Params:
         if isinstance(self.task, TableTask):
             return self.task.initial_params(self.config, self.settings, self.dataset)
-        vectors, pretrained = (None, pretrained) if self.settings.init_from else (pretrained, None)
-        shapes: Params = self.shapes | ({"encoder": {}} if pretrained else {})  # not drawn in vain
+        is_given = bool(self.settings.init_from)  # Otherwise `pretrained` is any `init_vectors`.
+        shapes: Params = self.shapes | ({"encoder": {}} if is_given else {})  # not drawn in vain
         params = random_params(shapes, self.config, self.settings.train.seed)
         self.task.initialize(params, self.settings, self.dataset)
-        if not pretrained:
-            self._inform(params, vectors)
+        if not (is_given and pretrained):
+            self._inform(params, pretrained)
             return params
         parts = [part for part in pretrained.params if part in self.shapes]
         taken = [part for part in parts if self.task.can_reuse(part, pretrained.task)]

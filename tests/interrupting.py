@@ -6,6 +6,7 @@ import multiprocessing
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import threading
@@ -37,6 +38,7 @@ def run(arguments, log, stop=None, pattern="", nth=0, delay=0):
 
     for stream in (1, 2):
         os.dup2(os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND), stream)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     os.environ["LOKY_MAX_CPU_COUNT"] = "1"
     chunks.CHUNK_CHARACTERS, records.NOTE_SECONDS = 10_000, 0  # as many shards as a large corpus
     if stop:

@@ -152,7 +152,9 @@ def test_prepare_with_workers_stops_with_one_line(documents, tokenizer, tmp_path
     tokenizer.save(tmp_path / "vocab")
     command = [sys.executable, "-m", "bert_jax.prepare", "--config=pretrain", "--output=r"]
     command += ["--config.data.train=a.txt", "--config.tokenizer=vocab"]
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # A child keeps only "ignore".
     process = psutil.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, start_new_session=True)
+    signal.signal(signal.SIGINT, usual)
     while process.poll() is None and not any(tmp_path.glob(".r.partial/*.tfrecord")):
         time.sleep(0.02)
     if fault == "Ctrl-C to all":
@@ -168,7 +170,10 @@ def test_a_disk_that_fills_up_stops_each_verb_and_with_room_it_goes_on(
     commands, unbroken, tmp_path
 ):
     alone = ["unshare", "--map-root-user", "--mount"]
-    if not shutil.which("unshare") or subprocess.run([*alone, "true"]).returncode:
+    if (
+        not shutil.which("unshare")
+        or subprocess.run([*alone, "mount", "-t", "tmpfs", "tmpfs", tmp_path]).returncode
+    ):
         pytest.skip("needs a mount namespace of its own")
     (disk := tmp_path / "disk").mkdir()
     job = [

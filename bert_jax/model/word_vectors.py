@@ -19,7 +19,6 @@ from bert_jax.model.matmul import Precision, matmul
 from bert_jax.model.noise import RowKeys
 
 _BLOCK_WORDS, _UPDATE_BLOCKS = 16, 64
-_UPDATE_WORDS = _BLOCK_WORDS * _UPDATE_BLOCKS
 _ROW_MAJOR = Precision(row_major=True)
 _CROWD = 8  # occurrences of a word in one update, beyond which it takes their mean
 
@@ -30,7 +29,7 @@ def initial_params(counts: np.ndarray, size: int, subsample: float, seed: int) -
     ratio = subsample / np.maximum(shares, 1e-30)
     keep = (np.minimum(np.sqrt(ratio) + ratio, 1) if subsample else 1) * (counts > 0)
     # Many updates of one word, all computed from the same place, would overshoot together.
-    crowd = _UPDATE_WORDS * np.maximum(shares * keep / (shares @ keep), noise)
+    crowd = _BLOCK_WORDS * _UPDATE_BLOCKS * np.maximum(shares * keep / (shares @ keep), noise)
     table = np.random.default_rng(seed).uniform(-1 / size, 1 / size, (len(counts), size))
     return {
         "words": {"table": (table * (counts > 0)[:, None]).astype(np.float32)},
@@ -71,21 +70,22 @@ class Objective:
         """Of a block. They are weighted to stand for `negatives` in each of its predictions."""
         return max(self.negatives, 8 if self.cbow else 16)
 
-    def loss(self, params: Params, batch: Batch, keys: RowKeys) -> tuple[Array, Array]:
-        """The sum of the losses, and the number of predictions."""
-        text, words, contexts = self._text(params, batch, keys), *_tables(params)
+    def loss(self, params: Params, batch: Batch, keys: RowKeys) -> Array:
+        """The sum of the losses, and the number of predictions. Each row draws by itself."""
+        (words, contexts), blocks = _tables(params), -(-batch.ids.shape[1] // _BLOCK_WORDS)
 
-        def add(number: Array, sums: Array) -> Array:
-            inputs, outputs, near = self._blocks(text, number)
-            return sums + jnp.stack(self._loss(words[inputs], contexts[outputs], near))
+        def of_row(row: Batch, key: RowKeys) -> Array:
+            inputs, outputs, near = self._blocks(self._text(params, row, key, blocks), 0)
+            return jnp.stack(self._loss(words[inputs], contexts[outputs], near))
 
-        return tuple(jax.lax.fori_loop(0, text.updates, add, jnp.zeros(2)))
+        return jax.vmap(of_row)(*jax.tree.map(lambda x: x[:, None], (batch, keys))).sum(0)
 
     def descend(
         self, params: Params, batch: Batch, keys: RowKeys, rate: Array
     ) -> tuple[Params, Array]:
         """Makes one small update after another. Also returns what `loss` does."""
-        text, pace = self._text(params, batch, keys), -rate * params["contexts"]["pace"]
+        text = self._text(params, batch, keys, _UPDATE_BLOCKS)
+        pace = -rate * params["contexts"]["pace"]
 
         def moved(table: Array, rows: Array, grads: Array) -> Array:
             return table.at[rows].add(pace[rows][..., None] * grads, mode="promise_in_bounds")
@@ -116,28 +116,30 @@ class Objective:
         losses = jnp.log(1 + jnp.exp(signs * scores))  # It overflows only once training diverges.
         return (weights * losses).sum(), near.sum()
 
-    def _text(self, params: Params, batch: Batch, keys: RowKeys) -> _Text:
+    def _text(self, params: Params, batch: Batch, keys: RowKeys, blocks: int) -> _Text:
+        """For updates of so many blocks."""
         shape, window, contexts = batch.ids.shape, self.window, params["contexts"]
         kept = (batch.real & (keys.fold(0).uniform(shape) < contexts["keep"][batch.ids])).ravel()
         sentences = batch.sequence_ids + np.arange(batch.rows)[:, None] * batch.lengths.shape[1]
         reaches = (keys.fold(1).bits(shape) % window + 1).astype(int)
-        updates = -(-kept.size // _UPDATE_WORDS)
-        size = updates * _UPDATE_WORDS + 2 * window
+        words = blocks * _BLOCK_WORDS
+        updates = -(-kept.size // words)
+        size = updates * words + 2 * window
         places = jnp.where(kept, kept.cumsum() - 1 + window, size)
 
         def closed_up(values: Array) -> Array:
             return jnp.zeros(size, int).at[places].set(values.ravel(), mode="drop")
 
         first = RowKeys(keys.low[:1], keys.high[:1]).fold(2)
-        draws = first.bits((1, updates, _UPDATE_BLOCKS, self._noise_words))[0]
+        draws = first.bits((1, updates, blocks, self._noise_words))[0]
         noise = jnp.searchsorted(contexts["noise"], draws.clip(1))
-        filled = -(-kept.sum() // _UPDATE_WORDS)
+        filled = -(-kept.sum() // words)
         return _Text(closed_up(batch.ids), closed_up(sentences), closed_up(reaches), noise, filled)
 
-    def _blocks(self, text: _Text, number: Array) -> _Blocks:
-        window = self.window
+    def _blocks(self, text: _Text, number: Array | int) -> _Blocks:
+        window, words = self.window, text.noise.shape[1] * _BLOCK_WORDS
         span, core = np.arange(_BLOCK_WORDS + 2 * window), np.s_[:, window:-window]
-        places = number * _UPDATE_WORDS + np.arange(0, _UPDATE_WORDS, _BLOCK_WORDS)[:, None] + span
+        places = number * words + np.arange(0, words, _BLOCK_WORDS)[:, None] + span
         ids, sentences, reaches = (values[places] for values in text[:3])
         distances = np.abs(span - span[window:-window, None])
         near = (distances > 0) & (distances <= reaches[core][..., None])

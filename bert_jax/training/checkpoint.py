@@ -15,8 +15,6 @@ from bert_jax.storage import read_json
 from bert_jax.training.step import State
 
 Item = TypeVar("Item")
-
-
 _CHECKSUMS = "checksums"
 
 

@@ -185,3 +185,9 @@ def test_the_example_finds_one_static_vector_and_two_senses_in_context(hub, tmp_
 def test_a_rate_that_is_far_too_high_stops_the_run(keys, tmp_path):
     with pytest.raises(bert_jax.UserError, match="diverged"):
         bert_jax.fit(load_settings("word2vec", keys | {"train.learning_rate": 50}), tmp_path)
+
+
+def test_the_held_out_loss_does_not_depend_on_how_rows_are_batched(run, keys, monkeypatch):
+    loss = bert_jax.load(run).evaluate(keys["data.train"])["loss"]
+    monkeypatch.setattr("bert_jax.training.hardware.inference_rows", lambda length: 3)
+    assert bert_jax.load(run).evaluate(keys["data.train"])["loss"] == pytest.approx(loss, 1e-5)
