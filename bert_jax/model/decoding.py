@@ -24,6 +24,7 @@ _TOKENS_PER_BEAM = 64  # A batch's size suits the device, so a group's follows f
 _VOCABULARY_BLOCK = 128
 _NEVER = -1e30
 Cache = list[tuple[Array, Array]]  # each layer's keys and values, [G, N, L + T x B, D]
+Score = Callable[[Array], Array]  # from states to logits, [G, B, blocks, block size]
 
 
 class Beams(NamedTuple):
@@ -44,7 +45,7 @@ class Search:
     def __call__(self, bert: Bert, batch: Batch, tokens: Tokens) -> dict[str, Array]:
         """For each example the best `ids`, filled up with `end_id`, and as `score` their mean
         log-probability. Only the first segment is read."""
-        states, sources = _read(bert, tokens)
+        (states, sources), score = _read(bert, tokens), _scorer(bert, self.allowed)
         shape, lengths, starts = (
             batch.lengths.shape,
             batch.first_lengths.ravel(),
@@ -65,6 +66,7 @@ class Search:
             places = np.arange(batch.ids.shape[1]) - start[:, None]
             best = self._search(
                 bert,
+                score,
                 states[rows, start + length - 1],
                 jax.tree.map(lambda x: x[rows], sources),
                 (places >= 0) & (places < length[:, None]),
@@ -76,14 +78,14 @@ class Search:
         return {"ids": ids.reshape(*shape, -1), "score": scores.reshape(shape)}
 
     def _search(
-        self, bert: Bert, last_states: Array, sources: Cache, in_source: Array
+        self, bert: Bert, score: Score, last_states: Array, sources: Cache, in_source: Array
     ) -> tuple[Array, Array]:
         def advance(carry: tuple[Array, Beams, Cache]) -> tuple[Array, Beams, Cache]:
             step, beams, cache = carry
             attend, ids = _Cached(cache, in_source, beams.parents, step), beams.ids[..., step]
             newest = Tokens(ids, jnp.full_like(ids, step + 1), ids >= 0, Mask(ids, ids))
             states = _encode(bert, newest, attend)
-            return step + 1, self._extend(bert, beams, states, step + 1), attend.cache
+            return step + 1, self._extend(score, beams, states, step + 1), attend.cache
 
         shape, room = (len(in_source), self.beams), (0, self.steps * self.beams)
         start = Beams(
@@ -97,14 +99,13 @@ class Search:
         _, beams, _ = jax.lax.while_loop(
             lambda carry: (carry[0] + 1 < self.steps) & ~carry[1].ended.all(),
             advance,
-            (jnp.array(0), self._extend(bert, start, last_states[:, None], 0), cache),
+            (jnp.array(0), self._extend(score, start, last_states[:, None], 0), cache),
         )
         return beams.ids[:, 0], beams.totals[:, 0] / beams.lengths[:, 0].clip(1)
 
-    def _extend(self, bert: Bert, beams: Beams, states: Array, step: Any) -> Beams:
+    def _extend(self, score: Score, beams: Beams, states: Array, step: Any) -> Beams:
         """Keeps the best by mean log-probability. A beam that has ended competes as it is."""
-        logits = run(Bert(bert.config, bert.kernels, parent=None), bert.params, _logits, states)
-        gains, ids = _likeliest(jnp.where(self.allowed, logits, _NEVER), self.beams)
+        gains, ids = _likeliest(score(states), self.beams)
         ended = beams.ended[..., None]
         gains = jnp.where(ended, jnp.where(np.arange(self.beams), _NEVER, 0), gains)
         totals, ids = beams.totals[..., None] + gains, jnp.where(ended, self.end_id, ids)
@@ -123,15 +124,12 @@ class Search:
         )
 
 
-def _likeliest(logits: Array, count: int) -> tuple[Array, Array]:
+def _likeliest(blocks: Array, count: int) -> tuple[Array, Array]:
     """The top log-probabilities and their ids. They lie in the blocks with the top maxima, which
     are far quicker to find than `top_k` over the whole vocabulary."""
-    *shape, size = logits.shape
-    padding = [(0, 0), (0, 0), (0, -size % _VOCABULARY_BLOCK)]
-    blocks = jnp.pad(logits, padding, constant_values=_NEVER).reshape(*shape, -1, _VOCABULARY_BLOCK)
     maxima = blocks.max(-1)
     _, chosen = jax.lax.top_k(maxima, min(count, blocks.shape[2]))
-    candidates = jnp.take_along_axis(blocks, chosen[..., None], 2).reshape(*shape, -1)
+    candidates = jnp.take_along_axis(blocks, chosen[..., None], 2).reshape(*blocks.shape[:2], -1)
     values, places = jax.lax.top_k(candidates, count)
     block, within = divmod(places, _VOCABULARY_BLOCK)
     peak = maxima.max(-1, keepdims=True)
@@ -180,5 +178,19 @@ def _encode(bert: Bert, tokens: Tokens, attend: Callable[..., Array]) -> Array:
     return run(other, bert.params, lambda bound: bound.encoder(tokens)[-1])
 
 
-def _logits(bert: Bert, states: Array) -> Array:
-    return bert.masked_lm.logits(states, bert.token_table).astype(jnp.float32)
+def _scorer(bert: Bert, allowed: np.ndarray) -> Score:
+    """The table is padded to whole blocks once, which spares each step a copy of its logits."""
+    table, precision = bert.token_table, bert.kernels.precision
+    spare = (0, -len(table) % _VOCABULARY_BLOCK)
+    padded = jnp.pad(table.astype(precision.operands), [spare, (0, 0)])
+    head = Bert(bert.config, bert.kernels, parent=None)
+
+    def score(states: Array) -> Array:
+        hidden, bias = run(
+            head, bert.params, lambda bound: bound.masked_lm.transform(states, table)
+        )
+        bias = jnp.pad(jnp.where(allowed, bias, _NEVER), spare, constant_values=_NEVER)
+        logits = product(hidden.astype(precision.operands), padded, precision, True) + bias
+        return logits.reshape(*states.shape[:2], -1, _VOCABULARY_BLOCK)
+
+    return score
