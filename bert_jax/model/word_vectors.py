@@ -20,7 +20,7 @@ from bert_jax.model.noise import RowKeys
 
 _BLOCK_WORDS, _UPDATE_BLOCKS = 16, 64
 _ROW_MAJOR = Precision(row_major=True)
-_CROWD = 8  # occurrences of a word in one update, beyond which it takes their mean
+_MOST_PUSH = 3.6  # rate x scores, on one row in one update: 4 uses at the default settings
 
 
 def initial_params(counts: np.ndarray, size: int, subsample: float, seed: int) -> Params:
@@ -28,8 +28,6 @@ def initial_params(counts: np.ndarray, size: int, subsample: float, seed: int) -
     shares, noise = counts / counts.sum(), counts**0.75 / (counts**0.75).sum()
     ratio = subsample / np.maximum(shares, 1e-30)
     keep = (np.minimum(np.sqrt(ratio) + ratio, 1) if subsample else 1) * (counts > 0)
-    # Many updates of one word, all computed from the same place, would overshoot together.
-    crowd = _BLOCK_WORDS * _UPDATE_BLOCKS * np.maximum(shares * keep / (shares @ keep), noise)
     table = np.random.default_rng(seed).uniform(-1 / size, 1 / size, (len(counts), size))
     return {
         "words": {"table": (table * (counts > 0)[:, None]).astype(np.float32)},
@@ -37,7 +35,6 @@ def initial_params(counts: np.ndarray, size: int, subsample: float, seed: int) -
             "table": np.zeros(table.shape, np.float32),
             "counts": counts.astype(np.float32),
             "keep": keep.astype(np.float32),
-            "pace": (_CROWD / np.maximum(crowd, _CROWD)).astype(np.float32),
             "noise": (noise.cumsum().clip(max=1) * (2**32 - 1)).round().astype(np.uint32),
         },
     }
@@ -85,20 +82,30 @@ class Objective:
     ) -> tuple[Params, Array]:
         """Makes one small update after another. Also returns what `loss` does."""
         text = self._text(params, batch, keys, _UPDATE_BLOCKS)
-        pace = -rate * params["contexts"]["pace"]
 
-        def moved(table: Array, rows: Array, grads: Array) -> Array:
-            return table.at[rows].add(pace[rows][..., None] * grads, mode="promise_in_bounds")
+        scores_per_use = (self.window + 1) * (self.negatives + 1)
 
-        def update(number: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-            (words, contexts, sums), (inputs, outputs, near) = carry, self._blocks(text, number)
+        def moved(table: Array, rows: Array, grads: Array, uses: Array) -> tuple[Array, Array]:
+            """Many updates of one row, all computed from the same place, would overshoot."""
+            uses = uses.at[rows].set(0).at[rows].add(1)
+            pace = -jnp.minimum(rate, _MOST_PUSH / (uses[rows] * scores_per_use))
+            return table.at[rows].add(pace[..., None] * grads, mode="promise_in_bounds"), uses
+
+        def update(number: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
+            words, contexts, uses, sums = carry
+            inputs, outputs, near = self._blocks(text, number)
             differentiate = jax.value_and_grad(self._loss, (0, 1), has_aux=True)
-            tally, grads = differentiate(words[inputs], contexts[outputs], near)
-            words, contexts = moved(words, inputs, grads[0]), moved(contexts, outputs, grads[1])
-            return words, contexts, sums + jnp.stack(tally)
+            losses, grads = differentiate(words[inputs], contexts[outputs], near)
+            words, uses = moved(words, inputs, grads[0], uses)
+            contexts, uses = moved(contexts, outputs, grads[1], uses)
+            return words, contexts, uses, sums + jnp.stack(losses)
 
-        start = *_tables(params), jnp.zeros(2)
-        words, contexts, sums = jax.lax.fori_loop(0, text.updates, update, start)
+        start: tuple[Array, ...] = (
+            *_tables(params),
+            jnp.zeros_like(params["contexts"]["keep"]),
+            jnp.zeros(2),
+        )
+        words, contexts, _, sums = jax.lax.fori_loop(0, text.updates, update, start)
         parts = {"words": {"table": words}, "contexts": params["contexts"] | {"table": contexts}}
         return parts, sums
 

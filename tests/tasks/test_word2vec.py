@@ -95,8 +95,9 @@ def test_a_cut_off_file_is_refused(run, tmp_path, lost):
 
 
 @pytest.mark.parametrize("cbow", [False, True])
-def test_an_update_is_that_of_the_papers_rule_and_touches_no_other_row(cbow):
+def test_an_update_is_that_of_the_papers_rule_and_touches_no_other_row(cbow, monkeypatch):
     """With a window of 1 and one possible noise word, nothing is left to chance."""
+    monkeypatch.setattr("bert_jax.model.word_vectors._MOST_PUSH", 10**6)
     params, noise = initial_params(np.ones(2000), 6, 0, 0), 1999
     params["contexts"]["noise"] = np.uint32(2**32 - 1) * (np.arange(2000) == noise)
     words, contexts = np.random.default_rng(0).standard_normal((2, 2000, 6), np.float32)
@@ -182,12 +183,22 @@ def test_the_example_finds_one_static_vector_and_two_senses_in_context(hub, tmp_
     assert float(contextual.split()[2]) > float(contextual.split()[6]) + 0.1
 
 
-def test_a_rate_that_is_far_too_high_stops_the_run(keys, tmp_path):
-    with pytest.raises(bert_jax.UserError, match="diverged"):
-        bert_jax.fit(load_settings("word2vec", keys | {"train.learning_rate": 50}), tmp_path)
+def test_wide_windows_many_negatives_and_a_high_rate_still_train(keys, tmp_path):
+    wide = {"vectors.window": 15, "vectors.negatives": 15, "train.learning_rate": 0.05}
+    bert_jax.fit(load_settings("word2vec", keys | wide), tmp_path)
+    assert bert_jax.load(tmp_path).nearest("seaa", 1)[0][0] in TOPICS[0]
 
 
 def test_the_held_out_loss_does_not_depend_on_how_rows_are_batched(run, keys, monkeypatch):
     loss = bert_jax.load(run).evaluate(keys["data.train"])["loss"]
     monkeypatch.setattr("bert_jax.training.hardware.inference_rows", lambda length: 3)
     assert bert_jax.load(run).evaluate(keys["data.train"])["loss"] == pytest.approx(loss, 1e-5)
+
+
+@pytest.mark.parametrize("method", ["skipgram", "cbow"])
+def test_a_burst_of_one_rare_word_does_not_blow_the_vectors_up(documents, tmp_path, method):
+    bursts = [f"ha{number % 9} " * 120 for number in range(18)]
+    (tmp_path / "a.txt").write_text("\n".join([*documents * 4, *bursts]))
+    keys = {"data.train": tmp_path / "a.txt", "vectors.method": method, "vectors.subsample": 0}
+    bert_jax.fit(load_settings("word2vec", keys), tmp_path / "run")
+    assert np.linalg.norm(bert_jax.load(tmp_path / "run").vectors, axis=1).max() < 20
