@@ -1,0 +1,1 @@
+"""The parts of scripts/launch_tpu. They need only the standard library of Python 3.8."""
