@@ -14,6 +14,7 @@ from bert_jax.architecture import Architecture, starting_point
 from bert_jax.bundle import Bundle
 from bert_jax.config import Settings
 from bert_jax.console import say
+from bert_jax.data.handover import dataset_from_bytes, dataset_to_bytes
 from bert_jax.data.hashes import input_hashes, source_files
 from bert_jax.data.records import is_records, open_records
 from bert_jax.data.shards import Dataset
@@ -41,16 +42,19 @@ def fit(config: Config | Settings, workdir: str | Path) -> dict[str, Any]:
     settings = config if isinstance(config, Settings) else load_settings(config)
     folder = Workdir(workdir)
     with ExitStack() as claim:
-        with hosts.leader_first():
-            setup, pretrained = _plan(settings, folder, claim)
-            if folder.is_finished and read_json(folder.summary)["planned_steps"] == setup.steps:
-                say(f"{folder.path} is finished. Raise train.steps or train.epochs to train on.")
-                return read_json(folder.summary)
-            _check_resumable(folder, setup)
-            setup.describe()
-            if hosts.is_leader():
-                folder.store(setup.settings, dataclasses.asdict(setup.plan), setup.facts())
-        return Run(setup, folder, started).complete(pretrained)
+        setup, pretrained = _plan(settings, folder, claim)
+        if folder.is_finished and read_json(folder.summary)["planned_steps"] == setup.steps:
+            say(f"{folder.path} is finished. Raise train.steps or train.epochs to train on.")
+            return read_json(folder.summary)
+        _check_resumable(folder, setup)
+        setup.describe()
+        hosts.wait_for_all()  # They have read what the leader now replaces.
+        if hosts.is_leader():
+            folder.store(setup.settings, dataclasses.asdict(setup.plan), setup.facts())
+        hosts.connect(setup.mesh)
+        summary = Run(setup, folder, started).complete(pretrained)
+        hosts.wait_for_all()  # The leader may still be writing the model.
+        return summary
 
 
 def dry_run(settings: Settings) -> Settings:
@@ -66,20 +70,49 @@ def dry_run(settings: Settings) -> Settings:
 
 def _plan(settings: Settings, folder: Workdir, claim: ExitStack) -> tuple[Setup, Bundle | None]:
     """Writes nothing until every check has passed; then holds the workdir in `claim`."""
-    inputs = input_hashes(settings.data)
-    folder.check(settings, inputs)
-    architecture, pretrained = _checked_start(settings)
-    data = _find_data(settings, architecture, pretrained, folder)
-    if hosts.is_leader():
-        claim.enter_context(folder.claim(settings, inputs))
-    elif not folder.identity.exists():
-        raise UserError(f"This host cannot see {folder.path}. Use a workdir that all hosts share.")
-    if isinstance(data, Preparation):
-        on_disk = data.task.streams and has_tensorflow()
-        data = data.write(folder.records) if on_disk else data.in_memory()
-    return Setup(
-        folder.resumed(settings), architecture, data, folder.stored().get("plan")
-    ), pretrained
+    with hosts.leader_first():
+        # Only records are read by every host.
+        reads_data = hosts.is_leader() or is_records(settings.data.train or "")
+        inputs = input_hashes(settings.data) if reads_data else {}
+        folder.check(settings, inputs)
+        architecture, pretrained = _checked_start(settings)
+        dataset = None
+        if hosts.is_leader():
+            data = _find_data(settings, architecture, pretrained, folder)
+            claim.enter_context(folder.claim(settings, inputs))
+            dataset = data if isinstance(data, Dataset) else _prepared(data, folder)
+        elif not folder.identity.exists():
+            raise UserError(
+                f"This host cannot see {folder.path}. Use a workdir that all hosts share."
+            )
+    dataset = _on_every_host(dataset, settings, pretrained, folder)
+    stored_plan = folder.stored().get("plan")
+    # All hosts are here at once, so `Setup` can ask them to agree.
+    return Setup(folder.resumed(settings), architecture, dataset, stored_plan), pretrained
+
+
+def _prepared(preparation: Preparation, folder: Workdir) -> Dataset:
+    on_disk = preparation.task.streams and has_tensorflow()
+    return preparation.write(folder.records) if on_disk else preparation.in_memory()
+
+
+def _on_every_host(
+    leaders: Dataset | None, settings: Settings, pretrained: Bundle | None, folder: Workdir
+) -> Dataset:
+    """The others open the leader's records, or are sent the rows that it holds in memory."""
+    if leaders:
+        if jax.process_count() > 1:
+            on_disk = is_records(settings.data.train or "") or is_records(folder.records)
+            hosts.bytes_from_leader(b"" if on_disk else dataset_to_bytes(leaders))
+        return leaders
+    if content := hosts.bytes_from_leader(b""):
+        return dataset_from_bytes(content)
+    if records := _find_records(settings, pretrained, folder):
+        return records
+    raise UserError(
+        f"This host cannot see the records of {settings.data.train}. "
+        "Keep them and the workdir where all hosts can read them."
+    )
 
 
 def _checked_start(settings: Settings) -> tuple[Architecture, Bundle | None]:
@@ -100,14 +133,22 @@ def _find_data(
     pretrained: Bundle | None,
     folder: Workdir | None,
 ) -> Dataset | Preparation:
+    if records := _find_records(settings, pretrained, folder):
+        return records
+    if jax.process_count() > 1 and task_type(settings.task).streams:
+        _require_small(settings)
+    return Preparation(settings, architecture, pretrained)
+
+
+def _find_records(
+    settings: Settings, pretrained: Bundle | None, folder: Workdir | None
+) -> Dataset | None:
     source = settings.data.train or ""
     if is_records(source):
         return open_prepared(source, settings, given_tokenizer(settings, pretrained))
     if folder and is_records(folder.records):
         return open_records(folder.records)
-    if jax.process_count() > 1 and task_type(settings.task).streams:
-        _require_small(settings)
-    return Preparation(settings, architecture, pretrained)
+    return None
 
 
 def _require_small(settings: Settings) -> None:

@@ -1,4 +1,8 @@
-"""Several processes as one job, through `jax.distributed`. With one, nothing here does anything."""
+"""Several processes as one job, through `jax.distributed`. With one, nothing here does anything.
+
+The first collective among some devices connects them, and waits only briefly for a late host: 30 s
+on CPUs. So each exchange here begins at the coordinator's barrier, which waits for hours.
+"""
 
 import itertools
 import os
@@ -14,13 +18,15 @@ from typing import Any, NoReturn
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from bert_jax import console
 from bert_jax.errors import Interrupted, UserError
 
 HEARTBEAT_SECONDS = 60
-# The leader may be preparing data. Should it die, the heartbeat ends the wait.
-_LEADER_MILLISECONDS = 6 * 3600 * 1000
+# The leader may be preparing data. Should a host die, the heartbeat ends the wait.
+_BARRIER_MILLISECONDS = 6 * 3600 * 1000
+_BROADCAST_BYTES = 2**24  # at once, as they pass through the devices' memory
 _LOST_HOST = re.compile("Gloo|NCCL|UNAVAILABLE|Barrier|crashed unexpectedly")
 _turns = itertools.count()
 
@@ -30,9 +36,76 @@ def is_leader() -> bool:
     return jax.process_index() == 0
 
 
+def wait_for_all() -> None:
+    if jax.process_count() > 1:
+        from orbax.checkpoint.multihost import get_barrier_sync_fn
+
+        get_barrier_sync_fn()(key=f"bert_jax_{next(_turns)}", timeout_ms=_BARRIER_MILLISECONDS)
+
+
+@contextmanager
+def leader_first() -> Iterator[None]:
+    """The others run the block once the leader has, and find what it wrote.
+
+    Nothing in the block may need the other hosts.
+    """
+    if not is_leader():
+        wait_for_all()
+    yield
+    if is_leader():
+        wait_for_all()
+
+
+def least(number: int) -> int:
+    """The smallest of the numbers that the hosts give. All must call it, however late."""
+    return min(_from_each(number))
+
+
 def from_leader(array: np.ndarray) -> np.ndarray:
     """Hosts must start from the same weights, and their linear algebra may round differently."""
-    return multihost_utils.broadcast_one_to_all(array) if jax.process_count() > 1 else array
+    if jax.process_count() == 1:
+        return array
+    wait_for_all()
+    return multihost_utils.broadcast_one_to_all(array)
+
+
+def bytes_from_leader(content: bytes) -> bytes:
+    """The leader's `content`, on every host."""
+    size = _from_each(len(content))[0]
+    parts = []
+    for start in range(0, size, _BROADCAST_BYTES):
+        length = min(_BROADCAST_BYTES, size - start)
+        whole_words = content[start : start + length].ljust(length + -length % 4, b"\0")
+        parts.append(from_leader(np.frombuffer(whole_words, np.uint32)).tobytes()[:length])
+    return b"".join(parts)
+
+
+def connect(mesh: Mesh) -> None:
+    """Connects each group of devices that a step sums over, while all hosts are at one place.
+
+    A host that then compiles for longer than the others is waited for.
+    """
+    if jax.process_count() == 1:
+        return
+    whole = PartitionSpec()
+    groups = [mesh.axis_names, *(axis for axis, size in mesh.shape.items() if size > 1)]
+    one = jax.make_array_from_callback((), NamedSharding(mesh, whole), lambda _: np.float32(1))
+
+    def sums(value: jax.Array) -> list[jax.Array]:
+        return [jax.lax.psum(value, group) for group in groups]
+
+    program = jax.shard_map(sums, mesh=mesh, in_specs=whole, out_specs=whole, check_vma=False)
+    compiled = jax.jit(program).lower(one).compile()
+    wait_for_all()
+    jax.block_until_ready(compiled(one))
+
+
+def _from_each(number: int) -> list[int]:
+    if jax.process_count() == 1:
+        return [number]
+    wait_for_all()
+    halves = np.array([number], np.int64).view(np.int32)  # JAX would cut 64 bits to 32.
+    return np.array(multihost_utils.process_allgather(halves)).view(np.int64).ravel().tolist()
 
 
 @contextmanager
@@ -83,23 +156,6 @@ def cluster_options(address: str | None, count: int | None, index: int | None) -
         return {"cluster_detection_method": "slurm"}
     # Importing JAX sets this when it finds TPU chips on the PCI bus.
     return {} if os.environ.get("TPU_ML_PLATFORM") == "JAX" else None
-
-
-@contextmanager
-def leader_first() -> Iterator[None]:
-    """The others run the block once the leader has, and find what it wrote."""
-    if not is_leader():
-        _wait_for_all()
-    yield
-    if is_leader():
-        _wait_for_all()
-
-
-def _wait_for_all() -> None:
-    if jax.process_count() > 1:
-        from orbax.checkpoint.multihost import get_barrier_sync_fn
-
-        get_barrier_sync_fn()(key=f"bert_jax_{next(_turns)}", timeout_ms=_LEADER_MILLISECONDS)
 
 
 def _join(options: dict[str, Any], seconds: int) -> bool:

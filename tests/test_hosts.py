@@ -7,16 +7,23 @@ import socket
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
 import bert_jax
 from bert_jax import fitting, hosts
 from bert_jax.presets import load_settings
-from bert_jax.training.workdir import saved_steps
+from bert_jax.training.workdir import Workdir, saved_steps
 from bert_jax.training.writers import read_metrics
 
 thorough = pytest.mark.skipif(not os.environ.get("THOROUGH"), reason="set THOROUGH=1")
+UNEVEN_HOST = "-m", "tests.uneven_host"
+
+
+def free_address():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return f"127.0.0.1:{free.getsockname()[1]}"
 
 
 @pytest.fixture
@@ -26,17 +33,16 @@ def launch():
         pytest.skip("this machine's name is not a loopback address")
     processes = []
 
-    def start(config, keys, workdir, count, *flags, absent=()):
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            address = f"127.0.0.1:{free.getsockname()[1]}"
-        command = [sys.executable, "-m", "bert_jax.train", "--config", config, "--workdir", workdir]
+    def start(config, keys, workdir, count, *flags, absent=(), program=("-m", "bert_jax.train")):
+        address = free_address()
+        command = [sys.executable, *program, "--config", config, "--workdir", workdir]
         command += [f"--config.{key}={value}" for key, value in keys.items()]
         command += [*flags, f"--coordinator_address={address}", f"--num_processes={count}"]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        environment = os.environ | {"JAX_PLATFORMS": "cpu"}
+        place = {"env": os.environ | {"JAX_PLATFORMS": "cpu"}, "cwd": Path(__file__).parents[1]}
         for index in sorted(set(range(count)) - set(absent)):
             processes.append(
-                subprocess.Popen([*command, f"--process_id={index}"], env=environment, **pipes)
+                subprocess.Popen([*command, f"--process_id={index}"], **place, **pipes)
             )
         return processes
 
@@ -93,6 +99,34 @@ def test_several_processes_train_as_one_does(launch, jobs, tmp_path, task, count
         bert_jax.load(tmp_path / name, "float32").embed("a text") for name in ("many", "one")
     ]
     assert vectors[0] == pytest.approx(vectors[1], abs=1e-2)
+
+
+def finish(processes):
+    outputs = [process.communicate(timeout=400) for process in processes]
+    assert [process.returncode for process in processes] == [0] * len(processes), outputs
+    return outputs
+
+
+def test_labelled_data_is_prepared_once_and_a_late_host_is_waited_for(launch, jobs, tmp_path):
+    """The follower may not read the data, and plans for longer than gloo's 30 s."""
+    program = *UNEVEN_HOST, "planning"
+    outputs = finish(launch("classify", jobs["classify"], tmp_path / "run", 2, program=program))
+    assert all(f"The least is {2**40 - 1}." in err for _, err in outputs)
+    # The held-out texts travelled between the hosts, and were left in no file.
+    written = {path.name for path in (tmp_path / "run").iterdir()}
+    assert not written - {path.name for path in vars(Workdir("run")).values()} - {".lock"}
+    assert "records" not in written
+
+
+@thorough
+@pytest.mark.parametrize(("stage", "count", "fsdp"), [("counting", 2, 1), ("compiling", 4, 2)])
+def test_a_host_may_be_late_at_any_stage(launch, jobs, tmp_path, stage, count, fsdp):
+    keys = jobs["pretrain"] | {"mesh.fsdp": fsdp}
+    finish(launch("pretrain", keys, tmp_path / "run", count, program=(*UNEVEN_HOST, stage)))
+
+
+def test_one_process_has_the_least_number_itself():
+    assert hosts.least(7) == 7
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])

@@ -13,7 +13,7 @@ from bert_jax.batch import Batch
 from bert_jax.console import say
 from bert_jax.data.files import whole_source
 from bert_jax.data.inputs import Input
-from bert_jax.data.shards import Audit, Chunk, Dataset, Shards
+from bert_jax.data.shards import Audit, Chunk, Dataset, Shards, named_arrays, rows_from
 from bert_jax.data.tfrecord import write_examples
 from bert_jax.data.workers import skip
 from bert_jax.errors import UserError
@@ -112,7 +112,7 @@ def _write_split(
 
 def _add_shard(path: Path, rows: Batch, split: dict[str, Any], tokenizer: Tokenizer) -> None:
     narrow = rows.ids.astype(np.uint16 if tokenizer.vocab_size <= 2**16 else np.int32)
-    arrays = _features(rows._replace(ids=narrow))
+    arrays = named_arrays(rows._replace(ids=narrow))
     with whole_file(path) as draft:
         write_examples(draft, arrays)
     split["row_length"] = rows.ids.shape[1]
@@ -121,14 +121,6 @@ def _add_shard(path: Path, rows: Batch, split: dict[str, Any], tokenizer: Tokeni
     }
     size, slots = path.stat().st_size, rows.lengths.shape[1]
     split["shards"].append({"file": path.name, "bytes": size, "rows": rows.rows, "slots": slots})
-
-
-def _features(rows: Batch) -> dict[str, np.ndarray]:
-    return (
-        {"ids": rows.ids, "lengths": rows.lengths, "first_lengths": rows.first_lengths}
-        | {f"token/{name}": array for name, array in rows.token_labels.items()}
-        | {f"example/{name}": array for name, array in rows.example_labels.items()}
-    )
 
 
 def _open_split(folder: Path, name: str, split: dict[str, Any]) -> Shards:
@@ -174,12 +166,7 @@ def _read_shard(folder: Path, split: dict[str, Any], number: int) -> Batch:
         .reshape(shard["rows"], -1, *feature["shape"])
         for name, feature in features.items()
     }
-
-    def labels(prefix: str) -> dict[str, np.ndarray]:
-        return {key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)}
-
-    ids, lengths = arrays["ids"].astype(np.int32), arrays["lengths"]
-    return Batch(ids, lengths, arrays["first_lengths"], labels("token/"), labels("example/"))
+    return rows_from(arrays)
 
 
 def _damaged(path: Path, fault: str) -> UserError:

@@ -1,6 +1,6 @@
 """A split's packed rows, on disk or in memory, and the audit of what they hold."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -19,6 +19,25 @@ class Chunk(NamedTuple):
     rows: Batch
     counts: dict[str, int]  # what only the task can count, such as documents; `most_*` are peaks
     inputs: Sequence[Input] = ()  # what the rows were made from, where scoring needs it
+
+
+def named_arrays(rows: Batch) -> dict[str, np.ndarray]:
+    """The rows under the names by which they are stored."""
+    return (
+        {"ids": rows.ids, "lengths": rows.lengths, "first_lengths": rows.first_lengths}
+        | {f"token/{name}": array for name, array in rows.token_labels.items()}
+        | {f"example/{name}": array for name, array in rows.example_labels.items()}
+    )
+
+
+def rows_from(arrays: Mapping[str, np.ndarray]) -> Batch:
+    """The inverse of `named_arrays`."""
+
+    def labels(prefix: str) -> dict[str, np.ndarray]:
+        return {key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)}
+
+    ids, lengths = arrays["ids"].astype(np.int32), arrays["lengths"]
+    return Batch(ids, lengths, arrays["first_lengths"], labels("token/"), labels("example/"))
 
 
 @dataclass

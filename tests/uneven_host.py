@@ -1,0 +1,45 @@
+"""`bert-jax train` for test_hosts.py, with a last host that is late at the stage named first."""
+
+import sys
+import time
+
+import jax
+
+from bert_jax import cli, fitting, hosts, train
+from bert_jax.data import cooccurrence
+from bert_jax.training.evaluation import Evaluator
+
+
+def late(function, seconds=35):  # Gloo waits for 30.
+    def call(*arguments):
+        if jax.process_index() == jax.process_count() - 1:
+            time.sleep(seconds)
+        return function(*arguments)
+
+    return call
+
+
+def only_on_the_leader(function):
+    def call(*arguments):
+        assert hosts.is_leader(), "a follower prepares data"
+        return function(*arguments)
+
+    return call
+
+
+def setup_that_compares(*arguments, setup=fitting.Setup):
+    print(f"The least is {hosts.least(2**40 - jax.process_index())}.", file=sys.stderr)
+    return setup(*arguments)
+
+
+if __name__ == "__main__":
+    stage = sys.argv.pop(1)
+    hosts._BROADCAST_BYTES = 50_001  # so that data takes several parts, of no whole words
+    fitting.Preparation.__init__ = only_on_the_leader(fitting.Preparation.__init__)
+    if stage == "planning":
+        fitting.Setup = late(setup_that_compares)
+    elif stage == "counting":
+        cooccurrence.token_vectors = late(cooccurrence.token_vectors)
+    else:  # The step and the evaluation are compiled during this call.
+        Evaluator.prepare = late(Evaluator.prepare, seconds=70)
+    cli.run(train.main)
