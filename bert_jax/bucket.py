@@ -1,8 +1,10 @@
 """Cloud Storage's client, and what makes up for a bucket's lack of folders that can be renamed."""
 
 import functools
+import logging
 import os
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +13,10 @@ from typing import Any
 from bert_jax.errors import UserError, reason
 
 SCHEME = "gs://"
+# For how long a write is tried again. Other hosts wait for a checkpoint's leader for 300 s, and
+# gcsfs spends half a minute on each try.
+PATIENCE_SECONDS = 120
+_PAUSE_SECONDS = 1
 # A reader knows a folder by these files. They reach a bucket last, in this order, and leave first.
 _MARKERS = ("tokenizer.json", "spiece.model", "vocab.txt", "config.json", "manifest.json")
 
@@ -45,7 +51,29 @@ def publish(draft: Path, names: set[str], folder: Path) -> None:
 
 def send(source: Path, target: Path) -> None:
     with writing(target) as files:
-        (files.cp_file if in_bucket(source) else files.put_file)(str(source), str(target))
+        copy = files.cp_file if in_bucket(source) else files.put_file
+        _outlasting_an_outage(lambda: copy(str(source), str(target)), PATIENCE_SECONDS)
+
+
+def send_bytes(content: bytes, target: Path, patience_seconds: float) -> None:
+    with writing(target) as files:
+        _outlasting_an_outage(lambda: files.pipe_file(str(target), content), patience_seconds)
+
+
+def _outlasting_an_outage(write: Callable[[], object], seconds: float) -> None:
+    """gcsfs gives up after six attempts, and has no setting for more."""
+    from gcsfs.retry import is_retriable
+
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            write()
+            return
+        except Exception as error:
+            passing = is_retriable(error) or isinstance(error, TimeoutError)
+            if not passing or time.monotonic() >= deadline:
+                raise
+        time.sleep(_PAUSE_SECONDS)
 
 
 @contextmanager
@@ -64,6 +92,8 @@ def _connect(bucket: str) -> Any:
     gpath._is_tf_installed.cache_clear()
     # A remembered listing would hide what other hosts and TensorStore have written since.
     fsspec.config.conf.setdefault("gs", {})["use_listings_cache"] = False
+    # It logs a traceback for each request that it gives up, and then raises the error too.
+    logging.getLogger("gcsfs").addFilter(lambda record: not record.exc_info)
     with _explaining(f"open {SCHEME}{bucket}"):
         files = fsspec.filesystem("gs")
         files.ls(bucket, max_results=1)

@@ -1,4 +1,7 @@
-"""As much of Cloud Storage's JSON API as gcsfs and TensorStore use, in memory and on loopback."""
+"""As much of Cloud Storage's JSON API as gcsfs and TensorStore use, in memory and on loopback.
+
+It also stands in for a cloud machine's metadata server, and for a proxy that lets nothing out.
+"""
 
 import itertools
 import json
@@ -8,6 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 BUCKET, PRIVATE_BUCKET = "bucket", "private"
+MACHINE_TOKEN = "of-this-machine"
 _ROUTE = re.compile(r".*?/b/([^/]+)(/o)?(?:/([^/]+))?(?:/rewriteTo/b/[^/]+/o/(.+))?/?")
 
 
@@ -19,7 +23,21 @@ class Server(ThreadingHTTPServer):
         self.address = f"127.0.0.1:{self.server_port}"
         self.objects, self.uploads = {}, {}  # name: (generation, bytes); name: bytes so far
         self.refused = None  # a pattern of names that cannot be written
+        self.outage = lambda name: False  # whether writing this name now gets a 503
+        self.needs_token = False
+        self.requests = []
         self.generations, self.lock = itertools.count(1), threading.Lock()
+
+    def environment(self, empty_folder):
+        """Variables under which every cloud client comes here, and finds no credentials on disk."""
+        url = f"http://{self.address}"
+        return (
+            {"STORAGE_EMULATOR_HOST": url, "TENSORSTORE_GCS_HTTP_URL": url}
+            | {"TENSORSTORE_GCS_BACKEND": "gcs", "CLOUDSDK_CONFIG": str(empty_folder)}
+            | {f"GCE_METADATA_{name}": self.address for name in ("HOST", "ROOT", "IP")}
+            | {f"{scheme}_proxy": url for scheme in ("http", "https", "grpc")}
+            | {"no_proxy": "127.0.0.1"}
+        )
 
     def handle_error(self, *_):
         """Clients drop the requests that they no longer need."""
@@ -33,6 +51,7 @@ class _Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         url = urlsplit(self.path)
         with self.server.lock:
+            self.server.requests.append(self.path)
             status, content, *more = self.answer(url.path, dict(parse_qsl(url.query)), body)
         if status >= 400:
             content = {"error": {"code": status, "message": content}}
@@ -44,18 +63,22 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(content)
 
-    do_GET = do_POST = do_PUT = do_DELETE = respond
+    do_CONNECT = do_GET = do_POST = do_PUT = do_DELETE = respond
 
     def log_message(self, *_):
         pass
 
     def answer(self, path, query, body):
+        if path == "/" or path.startswith("/computeMetadata/"):
+            return self.metadata(path)
         route, objects = _ROUTE.fullmatch(path), self.server.objects
         bucket, of_objects, name, copy = (
             part and unquote(part) for part in (route.groups() if route else [None] * 4)
         )
         if bucket != BUCKET:
             return (401, "Anonymous caller") if bucket == PRIVATE_BUCKET else (404, "Not found")
+        if self.server.needs_token and self.headers["Authorization"] != f"Bearer {MACHINE_TOKEN}":
+            return 401, "Anonymous caller"
         if not of_objects:
             return 200, {"name": bucket}
         generation, content = objects.get(name or query.get("name"), (0, None))
@@ -78,6 +101,15 @@ class _Handler(BaseHTTPRequestHandler):
         if query.get("alt") == "media":
             return self.download(content, {"x-goog-generation": generation})
         return 200, self.describe(name)
+
+    def metadata(self, path):
+        headers = {"Metadata-Flavor": "Google", "Content-Type": "application/json"}
+        if path.endswith("/token"):
+            return 200, {"access_token": MACHINE_TOKEN, "expires_in": 3600}, headers
+        if "/service-accounts/" in path:
+            return 200, {"email": "machine@example.invalid", "scopes": []}, headers
+        text = b"googleapis.com" if path.endswith("universe-domain") else b"project"
+        return 200, text, headers | {"Content-Type": "text/plain"}
 
     def download(self, content, headers):
         if not (asked := re.fullmatch(r"bytes=(\d*)-(\d*)", self.headers.get("Range", ""))):
@@ -109,6 +141,8 @@ class _Handler(BaseHTTPRequestHandler):
     def store(self, name, content):
         if self.server.refused and re.search(self.server.refused, name):
             return 403, "Not allowed"
+        if self.server.outage(name):
+            return 503, "Backend unavailable"
         self.server.objects[name] = next(self.server.generations), content
         return 200, self.describe(name)
 

@@ -1,24 +1,28 @@
 """`gs://` paths, against a stand-in on loopback."""
 
+import asyncio
 import gzip
 import subprocess
 import sys
 import threading
+import time
+from types import SimpleNamespace
 
 import fsspec
 import pyarrow.parquet
 import pytest
 
 import bert_jax
+from bert_jax.bucket import client
 from bert_jax.data import records
 from bert_jax.data.files import expand, read_lines
 from bert_jax.data.google_records import example_length
 from bert_jax.data.structured import parquet_records
 from bert_jax.presets import load_settings
-from bert_jax.storage import as_path, file_sizes
+from bert_jax.storage import as_path, file_sizes, write_text
 from bert_jax.text.importers import load_tokenizer
 from bert_jax.training.workdir import saved_steps
-from bert_jax.training.writers import read_metrics
+from bert_jax.training.writers import Writers, read_metrics
 from tests.fake_gcs import Server
 from tests.test_hosts import launch, losses  # noqa: F401
 
@@ -27,17 +31,11 @@ from tests.test_hosts import launch, losses  # noqa: F401
 def server(tmp_path_factory):
     """Every client goes to the stand-in, and none looks for credentials or a metadata server."""
     with Server() as server, pytest.MonkeyPatch.context() as patch:
-        environment = {
-            "STORAGE_EMULATOR_HOST": f"http://{server.address}",
-            "TENSORSTORE_GCS_HTTP_URL": f"http://{server.address}",
-            "TENSORSTORE_GCS_BACKEND": "gcs",
+        environment = server.environment(tmp_path_factory.mktemp("gcloud")) | {
             "GOOGLE_AUTH_TOKEN_FOR_TESTING": "none",
-            "GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT": "false",  # It speaks gRPC.
             "FSSPEC_GS_TOKEN": "anon",
-            "CLOUDSDK_CONFIG": str(tmp_path_factory.mktemp("gcloud")),
             "NO_GCE_CHECK": "true",
-            "no_proxy": "127.0.0.1",
-        } | {f"GCE_METADATA_{name}": server.address for name in ("HOST", "ROOT", "IP")}
+        }
         for name, value in environment.items():
             patch.setenv(name, value)
         patch.delenv("GOOGLE_APPLICATION_CREDENTIALS", raising=False)
@@ -52,8 +50,64 @@ def server(tmp_path_factory):
 @pytest.fixture
 def bucket(server):
     server.objects.clear()
-    server.refused = None
+    server.refused, server.outage = None, lambda name: False
     return as_path("gs://bucket")
+
+
+@pytest.fixture
+def hasty_retries(monkeypatch):
+    """gcsfs makes its six attempts at once, and not over half a minute."""
+    monkeypatch.setattr("gcsfs.retry.asyncio", SimpleNamespace(sleep=lambda _: asyncio.sleep(0)))
+    monkeypatch.setattr("bert_jax.bucket._PAUSE_SECONDS", 0, raising=False)
+
+
+def test_the_client_is_of_the_class_that_users_get(bucket, server):
+    """Over plain HTTP it does not ask gRPC for the bucket's layout, which would be a CONNECT."""
+    from gcsfs.extended_gcsfs import ExtendedGcsFileSystem
+
+    (bucket / "a").write_text("one")
+    assert type(bucket.fs) is type(client(bucket)) is ExtendedGcsFileSystem
+    assert all(path.startswith("/") for path in server.requests)
+
+
+@pytest.mark.usefixtures("hasty_retries")
+def test_a_run_outlasts_metrics_that_cannot_be_sent(bucket, server, toy_keys, monkeypatch, capsys):
+    monkeypatch.setattr("bert_jax.training.writers.SEND_SECONDS", 0)
+    monkeypatch.setattr("bert_jax.bucket.PATIENCE_SECONDS", 0.1, raising=False)
+    server.outage = lambda name: name.endswith("metrics.jsonl")
+    assert bert_jax.fit(load_settings("pretrain", toy_keys), bucket / "run")["steps"] == 20
+    assert saved_steps(bucket / "run/checkpoints") == [20]
+    assert capsys.readouterr().err.count("The bucket lacks the latest metrics") == 1
+
+
+@pytest.mark.usefixtures("hasty_retries")
+def test_writes_outlast_more_failures_than_gcsfs_does(bucket, server, caplog):
+    def fail(times):
+        answers = iter([True] * times)
+        server.outage = lambda name: next(answers, False)
+
+    fail(20)
+    write_text(bucket / "summary.json", "{}")
+    assert (bucket / "summary.json").read_text() == "{}"
+    with Writers(bucket / "metrics.jsonl", bucket / "tensorboard", 0, 1) as writers:
+        writers.write(1, {"loss": 2.0, "tokens_per_second": 1.0}, {}, 0)
+        fail(20)
+        writers.flush()
+        assert losses(bucket) == {1: 2.0}
+    assert "Traceback" not in caplog.text
+
+
+def test_steps_do_not_wait_for_a_bucket_that_hangs(bucket, server, monkeypatch):
+    monkeypatch.setattr("bert_jax.training.writers.SEND_SECONDS", 0)
+    recovered = threading.Event()
+    with Writers(bucket / "metrics.jsonl", bucket / "tensorboard", 0, 3) as writers:
+        server.outage = lambda name: not recovered.wait(10)
+        started = time.monotonic()
+        for step in (1, 2, 3):
+            writers.write(step, {"loss": 2.0, "tokens_per_second": 1.0}, {}, 0)
+        waited = time.monotonic() - started
+        recovered.set()
+    assert waited < 10 and list(losses(bucket)) == [1, 2, 3]
 
 
 def test_sources_may_be_files_folders_globs_and_lists(bucket, server, corpus_file):

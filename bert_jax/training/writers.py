@@ -55,7 +55,8 @@ class Writers(ExitStack):
         print(to_json(line), file=self._file, flush=True)
         self._board.write(step, {"train": values, "eval": held_out})
         if time.monotonic() >= self._sent + SEND_SECONDS:
-            self.flush()
+            self._mirror.send_in_background()
+            self._sent = time.monotonic()
         if self._bar.disable:
             status = _status(values["loss"], values["tokens_per_second"])
             say(f"step {step:,}/{self._steps:,}  {status}  {timedelta(0, int(seconds_left))} left")
