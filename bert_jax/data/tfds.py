@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from bert_jax import bucket
 from bert_jax.data.structured import Record, flatten
 from bert_jax.data.tables import Table, from_records
 from bert_jax.errors import UserError
@@ -49,8 +50,11 @@ def tfds_table(source: str) -> Table:
 
 
 def offline_tfds() -> Any:
-    """tensorflow_datasets, kept from probing its bucket, GitHub and the cloud's metadata server."""
-    os.environ.setdefault("NO_GCE_CHECK", "true")
+    """tensorflow_datasets, kept from probing its bucket and GitHub.
+
+    It then has no reason to look for credentials. NO_GCE_CHECK would also withhold a cloud
+    machine's own from the user's buckets, in the whole process.
+    """
     tensorflow()
     import tensorflow_datasets as tfds
     from tensorflow_datasets.core import visibility
@@ -65,6 +69,8 @@ def _prepared(tfds: Any, name: str) -> Any:
     from tensorflow_datasets.core import constants, read_only_builder
 
     folder = os.path.expanduser(constants.get_default_data_dir())  # noqa: PTH111 (or a URL)
+    if bucket.in_bucket(folder):
+        bucket.client(folder)  # It explains a bucket that is out of reach.
     try:
         return read_only_builder.builder_from_files(name, data_dir=folder)
     except (tfds.core.DatasetNotFoundError, ValueError):

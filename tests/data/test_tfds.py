@@ -1,4 +1,9 @@
+import os
 import socket
+import subprocess
+import sys
+import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +16,7 @@ from bert_jax.data.tfds import offline_tfds
 from bert_jax.errors import UserError
 from bert_jax.presets import load_settings
 from bert_jax.tensorflow import has_tensorflow
+from tests.fake_gcs import Server
 
 pytestmark = pytest.mark.skipif(not has_tensorflow(), reason="TensorFlow is absent")
 
@@ -22,6 +28,7 @@ def _local_data_set(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tfds")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TFDS_DATA_DIR", str(folder))
+        patch.setenv("NO_GCE_CHECK", "true")  # Preparing is not the product's own use of tfds.
         patch.setattr(socket, "getaddrinfo", lambda *_, **__: pytest.fail("used the network"))
         build(offline_tfds(), folder)
         yield
@@ -109,6 +116,49 @@ def test_sequences_are_tags_or_answers():
 def test_an_unknown_name_or_split_is_a_short_error(source, message):
     with pytest.raises(UserError, match=message):
         open_corpus(source)
+
+
+@pytest.fixture
+def cloud_machine(tmp_path):
+    """Runs a script where the metadata server, the buckets and the proxy are one stand-in."""
+    with Server() as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        unset = ("NO_GCE_CHECK", "GOOGLE_", "FSSPEC_")
+        environment = {key: x for key, x in os.environ.items() if not key.startswith(unset)}
+        environment |= server.environment(tmp_path)
+
+        def run(script, **variables):
+            command = [sys.executable, "-c", f"from bert_jax.data.tfds import *\n{script}"]
+            subprocess.run(command, env=environment | variables, check=True, timeout=200)
+
+        yield server, run
+        server.shutdown()
+
+
+def test_a_local_data_set_asks_no_server_and_leaves_credentials_on(cloud_machine):
+    server, run = cloud_machine
+    run(
+        "from bert_jax.data.corpus import open_corpus\n"
+        "assert len(list(open_corpus('tfds:toy_reviews/train').documents())) == 40\n"
+        "try: tfds_table('tfds:mnist/train')\n"
+        "except UserError: pass\n"
+        "assert 'NO_GCE_CHECK' not in os.environ"
+    )
+    assert not server.requests
+
+
+def test_a_private_folder_opens_with_the_machines_own_credentials(cloud_machine):
+    """TensorFlow's own client, which then reads the records, cannot be pointed at a stand-in."""
+    server, run = cloud_machine
+    folder, server.needs_token = Path(os.environ["TFDS_DATA_DIR"]), True
+    for path in filter(Path.is_file, folder.rglob("*")):
+        server.objects[f"tfds/{path.relative_to(folder)}"] = 1, path.read_bytes()
+    run(
+        "from bert_jax.data.tfds import _prepared\n"
+        "assert _prepared(offline_tfds(), 'toy_reviews').info.splits['train'].num_examples == 40",
+        TFDS_DATA_DIR="gs://bucket/tfds",
+    )
+    assert all(path.startswith("/") for path in server.requests)  # None was for the proxy.
 
 
 def test_a_data_set_pretrains_and_fine_tunes_with_its_label_names(toy_keys, tmp_path):
