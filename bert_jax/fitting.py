@@ -39,6 +39,7 @@ def fit(config: Config | Settings, workdir: str | Path) -> dict[str, Any]:
     """Does whatever the run in `workdir` still lacks, and returns its summary."""
     started = time.time()
     hardware.tune_process()
+    hosts.set_up()
     settings = config if isinstance(config, Settings) else load_settings(config)
     folder = Workdir(workdir)
     with ExitStack() as claim:

@@ -11,6 +11,7 @@ import socket
 import sys
 import threading
 import traceback
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NoReturn
@@ -18,22 +19,42 @@ from typing import Any, NoReturn
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
+from jax.experimental.compilation_cache import compilation_cache
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from bert_jax import console
+from bert_jax import console, slurm
 from bert_jax.errors import Interrupted, UserError
 
 HEARTBEAT_SECONDS = 60
 # The leader may be preparing data. Should a host die, the heartbeat ends the wait.
 _BARRIER_MILLISECONDS = 6 * 3600 * 1000
 _BROADCAST_BYTES = 2**24  # at once, as they pass through the devices' memory
-_LOST_HOST = re.compile("Gloo|NCCL|UNAVAILABLE|Barrier|crashed unexpectedly")
+_COLLECTIVE = re.compile("Gloo|NCCL")
+_COORDINATOR = re.compile("UNAVAILABLE|Barrier|CoordinationService|crashed unexpectedly")
 _turns = itertools.count()
 
 
 def is_leader() -> bool:
     """Whether this is the one process that logs and writes."""
     return jax.process_index() == 0
+
+
+def set_up() -> None:
+    """What a job needs before it compiles anything, whoever joined its hosts."""
+    if jax.process_count() == 1:
+        return
+    counts = set(Counter(device.process_index for device in jax.devices()).values())
+    if len(counts) > 1:
+        raise UserError(
+            f"The processes have from {min(counts)} to {max(counts)} devices. "
+            "Give each the same number."
+        )
+    if jax.default_backend() == "gpu":
+        # XLA divides a program's autotuning among the hosts, and each waits a day for the others'
+        # results. One that finds the program in its cache never sends any, and only host 0 writes
+        # a cache. Turning the division off is no cure: hosts that tune differently can deadlock.
+        jax.config.update("jax_enable_compilation_cache", False)
+        compilation_cache.reset_cache()  # JAX remembers that it has used one.
 
 
 def wait_for_all() -> None:
@@ -114,7 +135,7 @@ def joined(
 ) -> Iterator[None]:
     """Joins the job that the arguments or the environment describe, if any."""
     options = cluster_options(address, count, index)
-    if options is None or not _join(options, seconds):
+    if options is None or not _join(options, seconds) or jax.process_count() == 1:
         yield
         return
     console.mute(not is_leader())
@@ -125,13 +146,37 @@ def joined(
     except Interrupted:
         raise  # All hosts stop together.
     except BaseException as error:
-        if _LOST_HOST.search(f"{error} {error.__context__}"):
-            _abandon("Another host has died or is out of reach. Run the same command to resume.")
-        if not isinstance(error, UserError | OSError):
+        if not isinstance(error, UserError | OSError) and not _failed_exchange(error):
             traceback.print_exc()
-        _abandon(str(error) or "Stopped.")
+        _abandon(_explanation(error))
     finally:
         os.dup2(results, 1)
+
+
+def _explanation(error: BaseException) -> str:
+    """The error's own text, and what to do if it arose between hosts."""
+    text = str(error) or "Stopped."
+    if not (cause := _failed_exchange(error)):
+        return text
+    if str(cause) not in text:
+        text += f"\n{cause}"
+    return (
+        f"{text}\nThe hosts could not communicate. Another host has died, unless the text above "
+        "gives a different cause: see the others' logs. Run the same command to resume."
+    )
+
+
+def _failed_exchange(error: BaseException | None) -> BaseException | None:
+    """The runtime's complaint about a collective or the coordinator, if one led to `error`."""
+    while error is not None:
+        text = str(error)
+        if isinstance(error, jax.errors.JaxRuntimeError) and _COORDINATOR.search(text):
+            return error
+        # A collective that fails after its dispatch may surface as a ValueError.
+        if isinstance(error, jax.errors.JaxRuntimeError | ValueError) and _COLLECTIVE.search(text):
+            return error
+        error = error.__cause__ or error.__context__
+    return None
 
 
 def cluster_options(address: str | None, count: int | None, index: int | None) -> dict | None:
@@ -151,9 +196,10 @@ def cluster_options(address: str | None, count: int | None, index: int | None) -
             else {}
         )
         return given | local | {"cluster_detection_method": "deactivate"}
-    # Only `srun` sets the step's variables: a batch script alone is one process.
-    if "SLURM_STEP_NODELIST" in os.environ and int(os.environ.get("SLURM_NTASKS", "1")) > 1:
-        return {"cluster_detection_method": "slurm"}
+    if slurm.is_step_of_several_tasks():
+        options: dict[str, Any] = {"cluster_detection_method": "slurm"}
+        gpus = slurm.own_gpus()
+        return options if gpus is None else options | {"local_device_ids": gpus}
     # Importing JAX sets this when it finds TPU chips on the PCI bus.
     return {} if os.environ.get("TPU_ML_PLATFORM") == "JAX" else None
 

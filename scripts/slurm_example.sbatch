@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Trains on two nodes of four GPUs, over as many time limits as it takes. With bert-jax on PATH:
 #   sbatch scripts/slurm_example.sbatch WORKDIR --config pretrain:base --config.data.train=DATA
-# All nodes must see WORKDIR and DATA.
+# All nodes must see WORKDIR and DATA. The tasks of a node share out its GPUs, so
+# --ntasks-per-node=1 uses all four too.
 
 #SBATCH --job-name=bert-jax
 #SBATCH --nodes=2

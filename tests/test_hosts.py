@@ -8,8 +8,11 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
+import jax
 import pytest
+from jax.experimental.compilation_cache import compilation_cache
 
 import bert_jax
 from bert_jax import fitting, hosts
@@ -112,7 +115,7 @@ def test_labelled_data_is_prepared_once_and_a_late_host_is_waited_for(launch, jo
     program = *UNEVEN_HOST, "planning"
     outputs = finish(launch("classify", jobs["classify"], tmp_path / "run", 2, program=program))
     assert all(f"The least is {2**40 - 1}." in err for _, err in outputs)
-    # The held-out texts travelled between the hosts, and were left in no file.
+    # The data travelled between the hosts, and left no file of its own.
     written = {path.name for path in (tmp_path / "run").iterdir()}
     assert not written - {path.name for path in vars(Workdir("run")).values()} - {".lock"}
     assert "records" not in written
@@ -141,7 +144,7 @@ def test_a_job_that_loses_one_host_ends_and_resumes_on_one_process(launch, jobs,
         assert leader.returncode == other.wait() == 143
         assert f"saved at step {saved_steps(tmp_path / 'broken/checkpoints')[-1]}." in message
     else:
-        assert leader.returncode and "Another host has died" in message
+        assert leader.returncode and "Another host has died" in message and "Gloo" in message
 
     for name in ("broken", "whole"):
         bert_jax.fit(
@@ -173,6 +176,141 @@ def test_a_missing_host_ends_the_wait_with_a_message(launch, toy_keys, tmp_path,
 def test_a_cluster_is_known_from_the_environment_alone(monkeypatch, environment, options):
     monkeypatch.setattr(os, "environ", environment)
     assert hosts.cluster_options(None, None, None) == options
+
+
+SLURM_STEP = {"SLURM_NTASKS": "8", "SLURM_STEP_NODELIST": "127.0.0.1", "SLURM_JOB_ID": "1"}
+
+
+def gpus_of_tasks(monkeypatch, tasks, seen, **variables):
+    """The GPUs that each task on a node takes, by their places among those that it sees."""
+    variables = {f"SLURM_{name}": str(value) for name, value in variables.items()}
+    taken = []
+    for place in range(tasks):
+        environment = {"SLURM_STEP_TASKS_PER_NODE": f"{tasks}(x2)", "SLURM_LOCALID": str(place)}
+        environment |= {"CUDA_VISIBLE_DEVICES": seen} if seen else {}
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "environ", SLURM_STEP | environment | variables)
+            taken.append(hosts.cluster_options(None, None, None).get("local_device_ids"))
+    return taken
+
+
+@pytest.mark.parametrize(
+    ("tasks", "seen", "variables", "taken"),
+    [
+        (4, "0,1,2,3", {"GPUS_ON_NODE": 4}, [[0], [1], [2], [3]]),
+        (2, "4,5,6,7", {}, [[0, 1], [2, 3]]),
+        (1, "GPU-a,GPU-b", {"GPUS_ON_NODE": 2}, [[0, 1]]),
+        (2, "0", {"GPUS_PER_TASK": 1, "GPUS_ON_NODE": 2}, [[0], [0]]),
+        (2, "0,1", {"GPUS_PER_TASK": "a100:2"}, [[0, 1], [0, 1]]),
+        (2, "0,1", {"GPUS_PER_TASK": 1}, [[0], [1]]),  # with --gpu-bind=none
+        (2, "3", {"GPUS_ON_NODE": 1}, [[0], [0]]),  # --gpu-bind=single:1
+        (4, "0,1", {"GPUS_ON_NODE": 4}, [[0], [1], [0], [1]]),  # --gpu-bind=closest
+        (1, "0,1,2,3", {"STEP_TASKS_PER_NODE": "2(x3),1"}, [[0, 1]]),
+        (1, None, {}, [[]]),
+        (2, None, {}, [None, None]),
+    ],
+)
+def test_slurm_tasks_share_out_the_gpus_of_their_node(monkeypatch, tasks, seen, variables, taken):
+    assert gpus_of_tasks(monkeypatch, tasks, seen, **variables) == taken
+
+
+def test_idle_and_missing_gpus_are_reported_and_a_users_choice_stands(monkeypatch, capsys):
+    assert gpus_of_tasks(monkeypatch, 3, "0,1,2,3") == [[0], [1], [2]]
+    assert capsys.readouterr().err.count("3 tasks use only 3 of this node's 4 GPUs") == 1
+    with pytest.raises(bert_jax.UserError, match="more tasks than its 2 GPUs"):
+        gpus_of_tasks(monkeypatch, 3, "0,1")
+    monkeypatch.setitem(SLURM_STEP, "JAX_LOCAL_DEVICE_IDS", "1")
+    assert gpus_of_tasks(monkeypatch, 1, "0,1") == [None]
+
+
+def test_jax_takes_an_empty_list_of_gpus_for_all():
+    """Its documentation does not say so."""
+    script = (
+        "import jax\n"
+        "jax.distributed.initialize(cluster_detection_method='slurm', local_device_ids=[])\n"
+        "assert jax.config.values['jax_cuda_visible_devices'] == 'all'"
+    )
+    step = SLURM_STEP | {"SLURM_NTASKS": "1", "SLURM_PROCID": "0", "SLURM_LOCALID": "0"}
+    address = free_address()
+    step |= {"JAX_COORDINATOR_ADDRESS": address, "JAX_COORDINATOR_BIND_ADDRESS": address}
+    subprocess.run([sys.executable, "-c", script], env=os.environ | step, check=True)
+
+
+@pytest.fixture
+def fail_in_job(monkeypatch):
+    """Raises an error in a job of so many processes, and lets out what would end this one."""
+
+    def fail(error, count):
+        monkeypatch.setattr(hosts, "_join", lambda *_: True)
+        monkeypatch.setattr(hosts, "_abandon", sys.exit)
+        monkeypatch.setattr("jax.process_count", lambda: count)
+        with hosts.joined("127.0.0.1:1", count, 0, 1):
+            raise error
+
+    return fail
+
+
+def caused(error, cause):
+    error.__cause__ = cause
+    return error
+
+
+@pytest.mark.parametrize(
+    ("error", "between_hosts"),
+    [
+        (jax.errors.JaxRuntimeError("INTERNAL: NCCL operation failed: too little /dev/shm"), True),
+        (ValueError("UNKNOWN: Gloo all-reduce failed: Connection reset by peer"), True),
+        (caused(OSError("Saving failed"), jax.errors.JaxRuntimeError("Barrier timed out")), True),
+        (caused(OSError("Saving failed (UNAVAILABLE)"), ValueError("UNAVAILABLE: 503")), False),
+        (bert_jax.UserError("No data files at 'NCCL.txt'"), False),
+    ],
+)
+def test_an_error_keeps_its_text(fail_in_job, error, between_hosts):
+    with pytest.raises(SystemExit) as ending:
+        fail_in_job(error, 2)
+    assert str(error) in str(ending.value)
+    assert ("Another host" in str(ending.value)) == between_hosts
+    assert not between_hosts or str(error.__cause__ or error) in str(ending.value)
+    with pytest.raises(type(error)):
+        fail_in_job(error, 1)
+
+
+@pytest.mark.parametrize(
+    ("backend", "count", "cached"), [("gpu", 2, False), ("gpu", 1, True), ("tpu", 2, True)]
+)
+def test_several_gpu_hosts_compile_without_a_cache(monkeypatch, toy_keys, backend, count, cached):
+    """Also from Python, and after the cache has been used."""
+    folder = Path(jax.config.values["jax_compilation_cache_dir"])
+    setting = "jax_persistent_cache_min_compile_time_secs"
+
+    def caches_a_new_program():
+        before, constant = set(folder.iterdir()), time.time() % 1000
+        jax.config.update(setting, 0.0)
+        jax.jit(lambda x: x + constant)(1.0)
+        return set(folder.iterdir()) != before
+
+    usual = jax.config.values[setting]
+    try:
+        compilation_cache.reset_cache()
+        assert caches_a_new_program()
+        with monkeypatch.context() as patch, pytest.raises(SystemExit):
+            patch.setattr("jax.default_backend", lambda: backend)
+            patch.setattr("jax.process_count", lambda: count)
+            patch.setattr(fitting, "_plan", lambda *_: sys.exit())
+            bert_jax.fit(load_settings("pretrain", toy_keys), "unused")
+        assert caches_a_new_program() == cached
+    finally:
+        jax.config.update(setting, usual)
+        jax.config.update("jax_enable_compilation_cache", True)
+        compilation_cache.reset_cache()
+
+
+def test_hosts_with_unequal_numbers_of_devices_are_refused(monkeypatch):
+    monkeypatch.setattr("jax.process_count", lambda: 2)
+    devices = [SimpleNamespace(process_index=index) for index in (0, 0, 1)]
+    monkeypatch.setattr("jax.devices", lambda: devices)
+    with pytest.raises(bert_jax.UserError, match="from 1 to 2 devices"):
+        hosts.set_up()
 
 
 def test_an_ordinary_run_opens_no_connection(toy_keys, tmp_path):
