@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -42,8 +43,13 @@ class Finished(NamedTuple):
     megabytes: float  # resident, at its peak
 
 
-def measure(module: str, *arguments: Any, environment: dict[str, str] | None = None) -> Finished:
-    """Runs a module in a process of its own."""
+def measure(
+    module: str,
+    *arguments: Any,
+    environment: dict[str, str] | None = None,
+    limit: float = threading.TIMEOUT_MAX,
+) -> Finished:
+    """Runs a module in a process of its own, for at most `limit` seconds."""
     command = [sys.executable, "-m", module, *map(str, arguments)]
     os.sync()  # Writing an earlier checkpoint out would slow this timing.
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
@@ -51,8 +57,14 @@ def measure(module: str, *arguments: Any, environment: dict[str, str] | None = N
         process = subprocess.Popen(
             command, env=os.environ | (environment or {}), stdout=out, stderr=errors
         )
+        alarm = threading.Timer(limit, process.kill)
+        alarm.daemon = True
+        alarm.start()
         _, status, usage = os.wait4(process.pid, 0)
         seconds, process.returncode = time.perf_counter() - start, status
+        alarm.cancel()
+        if seconds >= limit:
+            raise subprocess.TimeoutExpired(command, limit)
         out.seek(0), errors.seek(0)
         if status:
             sys.exit(f"{' '.join(command)} failed:\n{errors.read()[-3000:]}")

@@ -14,7 +14,6 @@ import numpy as np
 import torch
 import transformers
 
-from benchmarks.limit import forward_flops
 from benchmarks.torch_peer import (
     DEVICE,
     Inputs,
@@ -27,8 +26,10 @@ from benchmarks.torch_peer import (
 from bert_jax.architecture import starting_point
 from bert_jax.batch import Outputs, concatenate
 from bert_jax.data.shards import Shards
+from bert_jax.planning import training_config
 from bert_jax.preparation import Preparation
 from bert_jax.presets import load_settings
+from bert_jax.training.usage import forward_flops
 
 CLASSES = {
     "classify": transformers.AutoModelForSequenceClassification,
@@ -105,13 +106,16 @@ class Split:
 def main(mode: str, workdir: Path, steps: int) -> None:
     """`mode` is `train`, or `tuned` to time the steps."""
     settings = load_settings(workdir / "config.json")
-    train, preparation = settings.train, Preparation(settings, *starting_point(settings))
+    architecture, pretrained = starting_point(settings)
+    train, preparation = settings.train, Preparation(settings, architecture, pretrained)
+    ours = training_config(architecture.draft, settings)
     splits = {
         name: Split(shards, preparation.task)
         for name, shards in preparation.in_memory().splits.items()
     }
     torch.manual_seed(train.seed)
     config = transformers.AutoConfig.from_pretrained(workdir / "model")
+    config.attention_probs_dropout_prob = ours.attention_probs_dropout_prob
     model = (
         CLASSES[settings.task].from_pretrained(settings.init_from, config=config).to(DEVICE).train()
     )
@@ -123,7 +127,8 @@ def main(mode: str, workdir: Path, steps: int) -> None:
         chosen = choose_batches(splits["train"].lengths, train.batch_size, steps, grouped=True)
         batches = [splits["train"].collate(batch) for batch in chosen]
         rate = training_rate(model, loss_of, batches, tuned=True)
-        flops = forward_flops(config.to_dict(), splits["train"].lengths)
+        lengths = splits["train"].lengths
+        flops = forward_flops(ours, np.average(lengths, weights=lengths))
         print(json.dumps({"tokens_per_second": rate, "flops": 3 * flops}))
         return
 

@@ -90,9 +90,11 @@ def peer(side: str, verb: str, folder: str) -> Callable[[list[str]], object]:
     else:
         import torch
 
-        from benchmarks.torch_peer import DEVICE
+        from benchmarks.torch_peer import DEVICE, compile_layers
 
         function = torch_function(verb, folder, dtype=torch.bfloat16).to(DEVICE)
+        if side == "compiled":
+            compile_layers(function.model, dynamic=True)
         budget *= 1 if DEVICE == "cpu" else 16
 
         @torch.inference_mode()
@@ -123,12 +125,12 @@ def many(side: str, verb: str, folder: str, path: str) -> dict:
         run = peer(side, verb, folder)
         return {"warm_up": seconds(run, texts[::5]), "seconds": seconds(run, texts)}
     import bert_jax
-    from benchmarks.limit import forward_flops
+    from bert_jax.training.usage import forward_flops
 
     model = bert_jax.load(folder, side)
     lengths = (model.tokenizer.encode_ids(texts)[1] + 2).clip(max=512)
     (run := getattr(model, verb))(texts)
-    flops = forward_flops(vars(model.config), lengths) * int(lengths.sum())
+    flops = forward_flops(model.config, np.average(lengths, weights=lengths)) * int(lengths.sum())
     return {"seconds": seconds(run, texts), "flops": flops}
 
 

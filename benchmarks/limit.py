@@ -3,16 +3,6 @@
 import json
 import timeit
 
-import numpy as np
-
-
-def forward_flops(model: dict, lengths: np.ndarray, predicted: float = 0) -> float:
-    """For a token: the products of every layer in full, and of the MLM head at that share."""
-    hidden, context = model["hidden_size"], np.average(lengths, weights=lengths)
-    layer = 4 * hidden**2 + 2 * hidden * model["intermediate_size"] + 2 * hidden * context
-    head = predicted * hidden * (hidden + model["vocab_size"])
-    return float(2 * (model["num_hidden_layers"] * layer + head))
-
 
 def main() -> None:
     import jax

@@ -1,7 +1,6 @@
 """The real `train` beside transformers on PyTorch, at the same model, loss and optimizer."""
 
 import itertools
-import json
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -9,11 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.common import KEEP_FREED_MEMORY, SHARED_DATA, Cases, Row, flags, machine, measure
-from benchmarks.limit import forward_flops
 from benchmarks.texts import SOURCES, vocabulary
 from bert_jax.batch import concatenate
 from bert_jax.data.corpus import open_corpus
+from bert_jax.loading import load_bundle
 from bert_jax.tasks.pretrain import Pretrain
+from bert_jax.training.usage import forward_flops
 
 STEPS = {"tiny": (150, 20), "small": (25, 8), "base": (8, 4)}  # on a CPU: ours, and a peer's
 INPUTS = ("Korean, short", 128), ("English, long", 128), ("English, long", 512)
@@ -43,8 +43,8 @@ def compare(size: str, kind: str, length: int, folder: Path) -> Iterator[Row]:
         "bert_jax.train", "--config", f"pretrain:{size}", "--workdir", workdir, *flags(keys)
     )
     rate = ours.result["tokens_per_second"]
-    model = json.loads((workdir / "model/config.json").read_text())
-    of_limit = rate * 3 * forward_flops(model, lengths, 0.15) / machine()["rate"]
+    flops = forward_flops(load_bundle(workdir).config, np.average(lengths, weights=lengths), 0.15)
+    of_limit = rate * 3 * flops / machine()["rate"]
     for peer in ("tuned", "rewritten", "default")[: 3 if (kind, length) == INPUTS[1] else 1]:
         tuned = peer != "default"
         timed = their_steps if tuned else their_steps // 4

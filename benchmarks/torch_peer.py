@@ -33,6 +33,13 @@ def autocast(enabled: bool = True) -> torch.autocast:
     return torch.autocast(DEVICE, torch.bfloat16, enabled=enabled)
 
 
+def compile_layers(model: torch.nn.Module, dynamic: bool) -> torch.nn.Module:
+    """Equal layers share one compiled program."""
+    for part in (model.bert.embeddings, *model.bert.encoder.layer):
+        part.compile(dynamic=dynamic)
+    return model
+
+
 def make_step(
     model: torch.nn.Module,
     loss_of: Callable[[Inputs], torch.Tensor],

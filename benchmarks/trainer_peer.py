@@ -1,4 +1,7 @@
-"""A whole fine-tune as a tuned `Trainer` script: `MODEL FOLDER`, with train.csv and eval.csv."""
+"""A whole fine-tune as a tuned `Trainer` script: `MODEL FOLDER [compiled]`.
+
+The folder holds train.csv and eval.csv.
+"""
 
 import csv
 import json
@@ -15,8 +18,10 @@ from transformers import (
     TrainingArguments,
 )
 
+from benchmarks.torch_peer import compile_layers
 
-def main(name: str, folder: Path) -> None:
+
+def main(name: str, folder: Path, compiled: bool) -> None:
     start = time.perf_counter()
     tokenizer, labels = AutoTokenizer.from_pretrained(name), {}
 
@@ -45,8 +50,9 @@ def main(name: str, folder: Path) -> None:
         load_best_model_at_end=True,
         disable_tqdm=True,
     )
+    model = AutoModelForSequenceClassification.from_pretrained(name, num_labels=len(labels))
     trainer = Trainer(
-        AutoModelForSequenceClassification.from_pretrained(name, num_labels=len(labels)),
+        compile_layers(model, dynamic=True) if compiled else model,
         arguments,
         train_dataset=train,
         eval_dataset=held_out,
@@ -61,4 +67,4 @@ def main(name: str, folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], Path(sys.argv[2]))
+    main(sys.argv[1], Path(sys.argv[2]), sys.argv[3:] == ["compiled"])

@@ -25,9 +25,10 @@ Share = Annotated[float, Range(0, 0.999)]
 Beams = Annotated[int, Range(1, 64)]
 VocabKind = Literal["bpe", "unigram", "wordpiece", "char", "word"]
 PrecisionName = Literal["auto", "bfloat16", "float32"]
+TrainingPrecisionName = Literal[PrecisionName, "float8"]
 PoolingName = Literal["cls", "mean", "max"]
 Keep = Literal["head", "tail", "both"]
-AttentionName = Literal["auto", "plain", "cudnn", "splash"]
+AttentionName = Literal["auto", "plain", "hopper", "cudnn", "splash"]
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,7 @@ class TrainSettings:
     warmup: Amount = 0.1
     weight_decay: Amount | None = None
     dropout: bool | None = None
+    attention_dropout: bool | None = None
     clip_norm: Amount = 1.0
     layer_decay: Annotated[float, Range(0.01, 1)] = 1.0
     freeze: str | None = None
@@ -94,10 +96,11 @@ class TrainSettings:
     patience: Count | None = None
     start: Literal["counted", "position_aware", "random"] | None = None
     seed: Annotated[int, Range(0, 2**31 - 1)] = 0
-    precision: PrecisionName = "auto"
+    precision: TrainingPrecisionName = "auto"
     attention: AttentionName = "auto"
     accumulation: Count | None = None
     remat: bool = False
+    profile: Count | None = None
     log_every: Count = 50
     eval_every: Count | None = None
     checkpoint_every: Count = 1000

@@ -20,7 +20,7 @@ from bert_jax.data.records import is_records, open_records
 from bert_jax.data.shards import Dataset
 from bert_jax.errors import UserError
 from bert_jax.loading import load_blueprint
-from bert_jax.planning import Setup
+from bert_jax.planning import Setup, training_config
 from bert_jax.preparation import Preparation, given_tokenizer, open_prepared
 from bert_jax.presets import Config, load_settings
 from bert_jax.running import Run
@@ -28,8 +28,10 @@ from bert_jax.storage import read_json
 from bert_jax.tasks import task_type
 from bert_jax.tensorflow import has_tensorflow
 from bert_jax.training import hardware
+from bert_jax.training.devices import Devices
+from bert_jax.training.kernels import choose_precision, usable_attention
 from bert_jax.training.optimizer import optimizer_factory
-from bert_jax.training.sharding import make_mesh
+from bert_jax.training.sharding import mesh_outline
 from bert_jax.training.workdir import Workdir, shapes_records
 
 MULTI_HOST_BYTES = 10**9
@@ -58,13 +60,12 @@ def fit(config: Config | Settings, workdir: str | Path) -> dict[str, Any]:
         return summary
 
 
-def dry_run(settings: Settings) -> Settings:
+def dry_run(settings: Settings, devices: Devices | None = None) -> Settings:
     """Describes the run without writing anything, and returns its resolved settings."""
-    architecture, pretrained = _checked_start(settings)
+    architecture, pretrained = _checked_start(settings, devices)
     data = _find_data(settings, architecture, pretrained, None)
-    setup = Setup(
-        settings, architecture, data if isinstance(data, Dataset) else data.in_memory(keep=False)
-    )
+    dataset = data if isinstance(data, Dataset) else data.in_memory(keep=False)
+    setup = Setup(settings, architecture, dataset, devices=devices)
     setup.describe()
     return setup.settings
 
@@ -116,15 +117,19 @@ def _on_every_host(
     )
 
 
-def _checked_start(settings: Settings) -> tuple[Architecture, Bundle | None]:
+def _checked_start(
+    settings: Settings, devices: Devices | None = None
+) -> tuple[Architecture, Bundle | None]:
     """Makes the checks that need no data."""
     train = settings.train
     optimizer_factory(train.optimizer)
-    hardware.require_usable_gpu()
-    make_mesh(settings.mesh.fsdp)
+    if devices is None:
+        hardware.require_usable_gpu()
+        devices = Devices.here()
+    mesh_outline(devices.count, settings.mesh.fsdp)
     architecture, pretrained = starting_point(settings)
-    dropping = train.dropout is not False
-    hardware.choose_kernels(architecture.draft, train.precision, train.attention, dropping)
+    config = training_config(architecture.draft, settings)
+    usable_attention(config, devices, choose_precision(devices, train.precision), train.attention)
     return architecture, pretrained
 
 

@@ -2,7 +2,10 @@
 
 import dataclasses
 import math
+from functools import cached_property
 from typing import Any
+
+from jax.sharding import Mesh
 
 from bert_jax.architecture import Architecture
 from bert_jax.bundle import Bundle
@@ -12,17 +15,22 @@ from bert_jax.data.order import Plan
 from bert_jax.data.records import is_records
 from bert_jax.data.shards import Dataset, describe_dataset
 from bert_jax.errors import UserError
-from bert_jax.hosts import from_leader
+from bert_jax.hosts import from_leader, least
 from bert_jax.loading import public_name
 from bert_jax.model.bert import Bert, Params, by_path, count_parameters
+from bert_jax.model.config import ModelConfig
 from bert_jax.model.initial import add_token_vectors, make_position_aware, random_params
 from bert_jax.model.layers import Kernels
 from bert_jax.preparation import read_split
 from bert_jax.tasks import task_type
 from bert_jax.tasks.protocol import TableTask
 from bert_jax.training import hardware
+from bert_jax.training.devices import Devices
+from bert_jax.training.kernels import choose_kernels, describe_kernels
 from bert_jax.training.optimizer import DEFAULTS, layer_rates, make_optimizer
-from bert_jax.training.sharding import make_mesh
+from bert_jax.training.sharding import make_mesh, mesh_outline
+from bert_jax.training.step import state_layout
+from bert_jax.training.usage import Memory, forward_flops
 
 
 class Setup:
@@ -32,6 +40,7 @@ class Setup:
         architecture: Architecture,
         dataset: Dataset,
         stored_plan: dict[str, Any] | None = None,
+        devices: Devices | None = None,
     ) -> None:
         shards = dataset.splits["train"]
         if not shards.sizes:
@@ -46,6 +55,7 @@ class Setup:
         self.shapes = self.task.parameter_shapes(self.config)
 
         defaults = DEFAULTS | self.task.defaults(settings, self.config, shards.audit)
+        defaults["train.attention_dropout"] = _asks_for_attention_dropout(settings)
         if settings.train.steps or settings.train.epochs:
             defaults |= {"train.steps": None, "train.epochs": None}
         settings = settings.with_defaults(defaults | self._settled(settings))
@@ -56,32 +66,47 @@ class Setup:
         self.steps = train.steps or math.ceil((train.epochs or 1) * self.plan.steps_per_epoch)
         self.settings = settings.with_defaults({"train.eval_every": _tenth(self.steps)})
 
-        self.mesh = make_mesh(settings.mesh.fsdp)
-        if isinstance(self.task, TableTask):
-            self.bert, self.accumulation, rates = Bert(self.config, Kernels()), 1, {}
-            self.device = hardware.describe_devices(None)
-        else:
-            self.bert, self.accumulation = self._encoder(train)
+        self.devices = devices or Devices.here()
+        self.bert, rates = Bert(self.config, Kernels()), {}
+        self.device, self.memory, self.accumulation = self.devices.describe(), None, 1
+        if not isinstance(self.task, TableTask):
             spare = self.task.spare_parts
             paths = [path for path in by_path(self.shapes) if not path.startswith(spare)]
-            rates = layer_rates(paths, self.config, train)
-            self.device = hardware.describe_devices(self.bert.kernels)
+            self.bert, rates = self._encoder(train), layer_rates(paths, self.config, train)
+            self.device += f", {describe_kernels(self.bert.kernels)}"
         self.optimizer = make_optimizer(train, self.steps, rates)
-        self.rows_per_pass = -(-self.plan.rows // (self.mesh.size * self.accumulation))  # a device
-        self.rows_per_evaluation = max(
-            self.rows_per_pass, hardware.inference_rows(self.plan.row_length)
-        )
-        self.padded_rows = self.rows_per_pass * self.mesh.size * self.accumulation
 
-    def _encoder(self, train: TrainSettings) -> tuple[Bert, int]:
-        """The network as it trains here, and the passes that a step takes."""
-        config = self.config if train.dropout else self.config.without_dropout()
-        length = self.plan.row_length
-        kernels = hardware.choose_kernels(config, train.precision, train.attention, True, length)
-        kernels = dataclasses.replace(kernels, remat=train.remat)
-        fitting = hardware.rows_that_fit(config, kernels, length, count_parameters(self.shapes))
-        passes = train.accumulation or _passes(self.plan.rows, self.mesh.size, fitting)
-        return Bert(config, kernels), passes
+        count, length = self.devices.count, self.plan.row_length
+        if not isinstance(self.task, TableTask):
+            outline = mesh_outline(count, settings.mesh.fsdp)
+            layout = state_layout(self.shapes, self.optimizer, outline)
+            self.memory = Memory.of(self.bert, layout, length, self.task.predicted_share)
+            fitting = least(self.memory.rows_within(self.devices.memory, length))
+            self.accumulation = train.accumulation or _passes(self.plan.rows, count, fitting)
+        self.rows_per_pass = -(-self.plan.rows // (count * self.accumulation))  # a device
+        self.rows_per_evaluation = max(self.rows_per_pass, hardware.inference_rows(length))
+        self.padded_rows = self.rows_per_pass * count * self.accumulation
+
+    @cached_property
+    def mesh(self) -> Mesh:
+        return make_mesh(self.settings.mesh.fsdp)
+
+    def _encoder(self, train: TrainSettings) -> Bert:
+        """The network as it trains here."""
+        config, length = training_config(self.config, self.settings), self.plan.row_length
+        kernels = choose_kernels(config, self.devices, train.precision, train.attention, length)
+        return Bert(config, dataclasses.replace(kernels, remat=train.remat))
+
+    @property
+    def peak_tokens_per_second(self) -> float | None:
+        """The speed at the devices' peak FLOPs, where that is known and all layers train."""
+        train, audit = self.settings.train, self.dataset.splits["train"].audit
+        is_usual = self.memory and not train.freeze and train.precision != "float32"
+        if not (self.devices.peak_flops and is_usual):
+            return None
+        context = audit["tokens"] / audit["examples"]
+        flops = 3 * forward_flops(self.config, context, self.task.predicted_share)
+        return self.devices.count * self.devices.peak_flops / flops
 
     def initial_params(self, pretrained: Bundle | None) -> Params:
         if isinstance(self.task, TableTask):
@@ -145,6 +170,8 @@ class Setup:
             + (f", in {self.accumulation} passes" if self.accumulation > 1 else "")
             + (f"; devices and passes add {empty} empty rows" if empty else "")
         )
+        if self.memory and self.devices.memory:
+            say(f"Memory: {self.memory.describe(self.rows_per_pass, self.devices.memory)}")
         say(
             f"Run: {self.steps:,} steps ({self.steps / plan.steps_per_epoch:.3g} epochs), "
             f"{train.optimizer} at {train.learning_rate:.3g}"
@@ -169,6 +196,19 @@ class Setup:
             "data.lowercase": lowercase,
             "train.metric": self.task.metric,
         }
+
+
+def training_config(config: ModelConfig, settings: Settings) -> ModelConfig:
+    """With the dropout that training uses. The saved model keeps its own rates."""
+    hidden, attention = settings.train.dropout is not False, settings.train.attention_dropout
+    attention = _asks_for_attention_dropout(settings) if attention is None else attention
+    return config.with_dropout(hidden, hidden and attention)
+
+
+def _asks_for_attention_dropout(settings: Settings) -> bool:
+    """A rate that merely comes with `init_from` gains nothing, and rules out most fused kernels."""
+    described = settings.model_config and not settings.init_from
+    return bool(settings.model.get("attention_probs_dropout_prob") or described)
 
 
 def _tenth(steps: int) -> int:

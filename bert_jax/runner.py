@@ -12,6 +12,8 @@ from bert_jax.config import PrecisionName
 from bert_jax.data.packing import assign_rows, numbered, pack, select, unpack
 from bert_jax.model.bert import Bert, Params, by_path, from_paths, run
 from bert_jax.training import hardware
+from bert_jax.training.devices import Devices
+from bert_jax.training.kernels import choose_kernels
 from bert_jax.training.sharding import ROWS, WHOLE, make_mesh, per_device, place
 
 Infer = Callable[[Bert, Batch], Outputs]  # Equal ones share their compiled programs.
@@ -22,7 +24,8 @@ _SHORT = 64  # Shorter rows would save little attention, and pack worse.
 class Runner:
     def __init__(self, bundle: Bundle, precision: PrecisionName) -> None:
         self.mesh = make_mesh()
-        self.bert = Bert(bundle.config, hardware.choose_kernels(bundle.config, precision))
+        config = bundle.config.with_dropout(hidden=False, attention=False)
+        self.bert = Bert(config, choose_kernels(config, Devices.here(), precision))
         operands = self.bert.kernels.precision.operands
         cast = {  # once, rather than in every pass
             path: array.astype(operands, order="C")

@@ -5,7 +5,7 @@ import functools
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from itertools import chain, islice
 from typing import Any
 
@@ -30,6 +30,7 @@ from bert_jax.training.loop import train_loop
 from bert_jax.training.narrowing import Narrowing
 from bert_jax.training.sharding import ROWS, layout_of, own_rows, place, place_own_rows, to_host
 from bert_jax.training.step import Report, State, initial_state, make_step, state_layout
+from bert_jax.training.tracing import traced
 from bert_jax.training.workdir import Workdir
 from bert_jax.training.writers import Writers, describe_metrics
 
@@ -70,7 +71,11 @@ class Run:
                     self._evaluator.prepare(self._whole(state).params, held_out)
             if self.is_stale():
                 return state
-            journal = Journal(self._progress, self._writers, setup.steps)
+            if self._train.profile and is_leader():
+                tracing = traced(batches, self._train.profile, folder.profile)
+                batches = outlets.enter_context(closing(tracing))
+            peak_speed = setup.peak_tokens_per_second
+            journal = Journal(self._progress, self._writers, setup.steps, peak_speed)
             return train_loop(state, batches, setup.steps, self._train, journal, self)
 
     def step(self, state: State, batch: Batch, done: int, signal: int) -> tuple[State, Report]:

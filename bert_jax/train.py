@@ -11,6 +11,9 @@ def main(argv: cli.Arguments = None) -> None:
     arguments.add_argument(
         "--dry-run", action="store_true", help="print the config, audit and plan; write nothing"
     )
+    arguments.add_argument(
+        "--devices", help="for --dry-run: plan for these instead, such as h100-8 or v5e-256"
+    )
     cluster = arguments.add_argument_group(
         "several hosts", "Slurm jobs and TPU slices need none of these."
     )
@@ -21,14 +24,18 @@ def main(argv: cli.Arguments = None) -> None:
         "--join_timeout", type=int, default=300, help="seconds to wait for the other hosts"
     )
     options, settings = cli.parse_with_config(arguments, argv)
+    if options.devices and not options.dry_run:
+        arguments.error("--devices only plans a run. Add --dry-run, or leave it out.")
 
     from bert_jax import hosts
     from bert_jax.fitting import dry_run, fit
     from bert_jax.presets import config_name
+    from bert_jax.training.devices import Devices
     from bert_jax.training.hardware import tune_process
 
     if options.dry_run:
-        cli.show(dataclasses.asdict(dry_run(settings)))
+        devices = Devices.named(options.devices) if options.devices else None
+        cli.show(dataclasses.asdict(dry_run(settings, devices)))
         return
     tune_process()
     job = options.coordinator_address, options.num_processes, options.process_id

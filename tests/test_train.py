@@ -1,7 +1,9 @@
 """The `train` command, end to end."""
 
+import dataclasses
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -14,6 +16,7 @@ import pytest
 
 import bert_jax
 from bert_jax.loading import load_bundle
+from bert_jax.training.devices import Devices
 from bert_jax.training.workdir import saved_steps
 from bert_jax.training.writers import read_metrics
 
@@ -180,6 +183,46 @@ def test_a_dry_run_prints_the_plan_and_writes_nothing(train, tmp_path):
     assert json.loads(out)["model"]["vocab_size"] == 600
     assert "parameters" in err and "empty rows" in err
     assert not (tmp_path / "run").exists()
+
+
+def test_a_dry_run_plans_for_devices_that_are_not_here(train):
+    def memory(name, **keys):
+        keys = {f"{'mesh' if key == 'fsdp' else 'train'}.{key}": keys[key] for key in keys}
+        keys |= {"model.num_hidden_layers": 24, "model.hidden_size": 1024}
+        keys |= {"model.intermediate_size": 4096, "model.num_attention_heads": 16}
+        err = train(keys | {"train.precision": "auto"}, "--dry-run", "--devices", name).err
+        parameters = int(re.search(r"([\d,]+) parameters", err)[1].replace(",", ""))
+        state = float(re.search(r"Memory: .*state ([\d.]+)", err)[1])
+        return state / (12 * parameters / 1e9), err  # AdamW keeps three float32 numbers for each
+
+    share, err = memory("v5e-256")
+    assert share == pytest.approx(1, abs=0.02) and "256 x v5e, bfloat16" in err
+    assert memory("h100-8", fsdp=4)[0] == pytest.approx(1 / 4, abs=0.02)
+    assert "passes" in memory("v5e-1", batch_size=2000)[1]
+    assert "may not fit" in memory("v5e-1", batch_size=2000, accumulation=1)[1]
+    with pytest.raises(SystemExit, match="must divide the 8 devices"):
+        memory("h100-8", fsdp=3)
+
+
+def test_the_log_gives_the_share_of_a_known_peak(train, tmp_path, monkeypatch):
+    known = dataclasses.replace(Devices.here(), peak_flops=1e10)
+    monkeypatch.setattr(Devices, "here", lambda: known)
+    err = train({"train.precision": "bfloat16"}).err
+    last = read_metrics(tmp_path / "run/metrics.jsonl")[-1]
+    weights = 2 * (4 * 32 * 32 + 2 * 32 * 64) + 0.15 * 32 * (32 + 600)
+    least = 6 * weights * last["tokens_per_second"] / 1e10  # Attention comes on top.
+    assert least < last["share_of_peak"] < 1.25 * least and "% of peak" in err
+
+
+def test_a_trace_holds_the_steps_asked_for_and_changes_nothing(train, toy_run, tmp_path):
+    train({"train.profile": 3})
+    (path,) = (tmp_path / "run/profile").rglob("*.xplane.pb")
+    planes = jax.profiler.ProfileData.from_file(str(path)).planes
+    names = [event.name for plane in planes for line in plane.lines for event in line.events]
+    assert sum(name.startswith("$running.py") and name.endswith(" step") for name in names) == 3
+    assert losses(tmp_path / "run") == pytest.approx(losses(toy_run), abs=1e-5)
+    short = train({"train.profile": 3, "train.steps": 4}, workdir=tmp_path / "short")
+    assert "No profiler trace" in short.err
 
 
 def test_rows_in_memory_train_as_records_do(train, toy_run, tmp_path, monkeypatch):

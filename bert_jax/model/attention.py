@@ -18,7 +18,7 @@ from bert_jax.model.noise import RowKeys, kept
 class Mask(NamedTuple):
     """A query sees the keys that share its sequence id, unless their turn is later than its own.
 
-    Padding sees only padding.
+    Padding sees only padding. What a token sees, or is seen by, is one unbroken stretch.
     """
 
     query_ids: Array  # [R, Q]

@@ -43,8 +43,13 @@ class ModelConfig:
         if self.is_albert != bool(self.embedding_size):
             raise UserError("model.embedding_size and model.model_type=albert go together.")
 
-    def without_dropout(self) -> "ModelConfig":
-        return replace(self, hidden_dropout_prob=0.0, attention_probs_dropout_prob=0.0)
+    def with_dropout(self, hidden: bool, attention: bool) -> "ModelConfig":
+        """With only the chosen kinds of its dropout."""
+        return replace(
+            self,
+            hidden_dropout_prob=self.hidden_dropout_prob if hidden else 0.0,
+            attention_probs_dropout_prob=self.attention_probs_dropout_prob if attention else 0.0,
+        )
 
     @property
     def is_albert(self) -> bool:

@@ -174,7 +174,7 @@ def _read(bert: Bert, tokens: Tokens) -> tuple[Array, Cache]:
 
 
 def _encode(bert: Bert, tokens: Tokens, attend: Callable[..., Array]) -> Array:
-    other = Bert(bert.config, replace(bert.kernels, attend=attend, remat=False), parent=None)
+    other = Bert(bert.config, replace(bert.kernels.plain(), attend=attend), parent=None)
     return run(other, bert.params, lambda bound: bound.encoder(tokens)[-1])
 
 

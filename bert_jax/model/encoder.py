@@ -7,12 +7,15 @@ from functools import partial
 from typing import NamedTuple
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jax import Array
 
 from bert_jax.batch import Batch
 from bert_jax.model.attention import Mask
-from bert_jax.model.layers import Block, take_positions
+from bert_jax.model.config import ModelConfig
+from bert_jax.model.fused_attention import Stacked
+from bert_jax.model.layers import Block, Kernels, Weights, dense, take_positions
 from bert_jax.model.noise import RowKeys, dropout, fold
 
 
@@ -46,11 +49,31 @@ class Encoder(Block):
         layers = [
             kind(config, self.kernels, name=f"layer_{n}") for n in range(config.distinct_layers)
         ]
-        for number in range(config.num_hidden_layers):
-            layer = layers[number % len(layers)]
-            wanted = read if number == config.num_hidden_layers - 1 else None
-            states.append(layer(states[-1], tokens.mask, fold(keys, number + 1), wanted))
-        return states
+        *lower, (last, last_keys) = [
+            (layers[number % len(layers)], fold(keys, number + 1))
+            for number in range(config.num_hidden_layers)
+        ]
+        if self.kernels.scan and lower:
+            states += _in_one_loop(lower, states[-1], tokens.mask)
+        else:
+            for layer, layer_keys in lower:
+                states.append(layer(states[-1], tokens.mask, layer_keys, None))
+        return [*states, last(states[-1], tokens.mask, last_keys, read)]
+
+
+def _in_one_loop(layers: list[tuple["Layer", RowKeys | None]], x: Array, mask: Mask) -> list[Array]:
+    """Each layer's output, from a program that holds the layer once and so compiles sooner."""
+    template = layers[0][0].clone(parent=None)
+
+    def apply(x: Array, inputs: tuple) -> tuple:
+        variables, keys = inputs
+        x = template.apply(variables, x, mask, keys, None)  # type: ignore[assignment]
+        return x, x
+
+    inputs = [(layer.variables, keys) for layer, keys in layers]
+    outputs: Array
+    x, outputs = jax.lax.scan(apply, x, jax.tree.map(lambda *leaves: jnp.stack(leaves), *inputs))
+    return [*outputs[:-1], x]
 
 
 class Embeddings(Block):
@@ -72,26 +95,42 @@ class Layer(Block):
     def __call__(
         self, context: Array, mask: Mask, keys: RowKeys | None, read: Array | None
     ) -> Array:
-        config, x = self.config, context
+        config, kernels, x = self.config, self.kernels, context
         if read is not None:
             x, mask = take_positions(x, read), mask.at(partial(take_positions, positions=read))
+            kernels = kernels.plain()
+        size, wide, precision = config.hidden_size, config.intermediate_size, kernels.precision
 
-        def heads(name: str, source: Array) -> Array:
-            projected = self.dense(name, source, config.hidden_size)
-            return projected.reshape(*source.shape[:2], -1, config.head_size)
+        projections = [self.dense_weights(name, size, size) for name in ("query", "key", "value")]
+        attended = _attention(x, context, projections, mask, config, kernels, fold(keys, 0))
+        y = dense(attended, self.dense_weights("attention_output", size, size), precision)
+        norm = self.norm_weights("attention_norm", size)
+        x = kernels.add_and_norm(x, y, norm, config, fold(keys, 1))
 
-        attended = self.kernels.attend(
-            heads("query", x),
-            heads("key", context),
-            heads("value", context),
-            mask,
-            self.kernels.precision,
-            config.attention_probs_dropout_prob,
-            fold(keys, 0),
-        )
-        y = self.dense("attention_output", attended.reshape(x.shape), config.hidden_size)
-        x = self.norm("attention_norm", x + dropout(y, config.hidden_dropout_prob, fold(keys, 1)))
+        inner = self.dense_weights("intermediate", size, wide)
+        outer = self.dense_weights("output", wide, size)
+        y = kernels.feed_forward(x, inner, outer, config, precision)
+        norm = self.norm_weights("output_norm", size)
+        return kernels.add_and_norm(x, y, norm, config, fold(keys, 2))
 
-        y = self.activate(self.dense("intermediate", x, config.intermediate_size))
-        y = self.dense("output", y, config.hidden_size)
-        return self.norm("output_norm", x + dropout(y, config.hidden_dropout_prob, fold(keys, 2)))
+
+def _attention(
+    x: Array,
+    context: Array,
+    projections: list[Weights],
+    mask: Mask,
+    config: ModelConfig,
+    kernels: Kernels,
+    keys: RowKeys | None,
+) -> Array:
+    """Queries come from `x`, and keys and values from `context`."""
+    rate, heads = config.attention_probs_dropout_prob, (config.num_attention_heads, -1)
+    if isinstance(kernels.attend, Stacked):
+        together = Weights(*map(jnp.hstack, zip(*projections, strict=True)))
+        stacked = dense(x, together, kernels.precision).reshape(*x.shape[:2], 3, *heads)
+        return kernels.attend.kernel(stacked, mask, rate, keys).reshape(x.shape)
+    query, key, value = (
+        dense(source, weights, kernels.precision).reshape(*source.shape[:2], *heads)
+        for source, weights in zip((x, context, context), projections, strict=True)
+    )
+    return kernels.attend(query, key, value, mask, kernels.precision, rate, keys).reshape(x.shape)

@@ -1,4 +1,4 @@
-"""Attention kernels that never store the scores. Neither has dropout."""
+"""Attention kernels that never store the scores."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from bert_jax.model.noise import RowKeys
 
 @dataclass(frozen=True)
 class Fused:
-    """An `Attend` around a kernel of (query, key, value, mask)."""
+    """An `Attend` around a kernel of (query, key, value, mask), which has no dropout."""
 
     name: str
     kernel: Callable[[Array, Array, Array, Mask], Array]
@@ -32,8 +32,7 @@ class Fused:
         rate: float,
         keys: RowKeys | None,
     ) -> Array:
-        few_queries = query.shape[1] != key.shape[1]  # A last layer's gain nothing.
-        if few_queries or not (mask.key_turns is None or self.takes_turns):
+        if not (mask.key_turns is None or self.takes_turns):
             return attend_plain(query, key, value, mask, precision, rate, keys)
         length = query.shape[1]
 
@@ -41,6 +40,27 @@ class Fused:
             return jnp.pad(x, [(0, 0), (0, -length % self.multiple), *[(0, 0)] * (x.ndim - 2)])
 
         return self.kernel(*jax.tree.map(padded, (query, key, value, mask)))[:, :length]
+
+
+@dataclass(frozen=True)
+class Stacked:
+    """An `Attend` around a kernel that takes queries, keys and values as one [R, L, 3, N, D] array.
+    A layer makes that in one product, and calls the kernel itself."""
+
+    name: str
+    kernel: Callable[[Array, Mask, float, RowKeys | None], Array]
+
+    def __call__(
+        self,
+        query: Array,
+        key: Array,
+        value: Array,
+        mask: Mask,
+        precision: Precision,
+        rate: float,
+        keys: RowKeys | None,
+    ) -> Array:
+        return self.kernel(jnp.stack([query, key, value], 2), mask, rate, keys)
 
 
 def _cudnn(query: Array, key: Array, value: Array, mask: Mask) -> Array:

@@ -4,7 +4,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 
-from bert_jax.model.layers import Block
+from bert_jax.model.layers import Block, activate
 from bert_jax.model.matmul import matmul
 from bert_jax.model.vocabulary_loss import vocabulary_loss
 
@@ -28,7 +28,7 @@ class MaskedLM(Block):
 
     @nn.compact
     def transform(self, x: Array, table: Array) -> tuple[Array, Array]:
-        x = self.activate(self.dense("dense", x.reshape(-1, x.shape[-1]), table.shape[1]))
+        x = activate(self.dense("dense", x.reshape(-1, x.shape[-1]), table.shape[1]), self.config)
         return self.norm("norm", x), self.weight("bias", len(table))
 
     def logits(self, x: Array, table: Array) -> Array:

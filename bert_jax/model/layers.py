@@ -1,26 +1,26 @@
 """The small parts that the encoder and its heads are made of."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import DTypeLike
 
 from bert_jax.model.attention import Attend, attend_plain
 from bert_jax.model.config import ModelConfig
+from bert_jax.model.float8 import matmul_float8
 from bert_jax.model.matmul import Precision, matmul
+from bert_jax.model.noise import RowKeys, dropout
 
 
-@dataclass(frozen=True)
-class Kernels:
-    """How to compute on the hardware at hand. The default is exact, and runs anywhere."""
-
-    precision: Precision = field(default_factory=Precision)
-    attend: Attend = attend_plain
-    remat: bool = False  # computes each layer again for its gradient, instead of storing it
+class Weights(NamedTuple):
+    kernel: Array  # a dense layer's matrix, or a norm's scale
+    bias: Array
 
 
 def gelu(x: Array) -> Array:
@@ -36,6 +36,55 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 }
 
 
+def activate(x: Array, config: ModelConfig) -> Array:
+    return ACTIVATIONS[config.hidden_act](x.astype(jnp.float32)).astype(x.dtype)
+
+
+def dense(x: Array, weights: Weights, precision: Precision) -> Array:
+    multiply = matmul_float8 if precision.float8 else partial(matmul, precision=precision)
+    y = multiply(x.reshape(-1, x.shape[-1]), weights.kernel)
+    return (y + weights.bias.astype(y.dtype)).reshape(*x.shape[:-1], -1)
+
+
+def layer_norm(x: Array, weights: Weights, config: ModelConfig, dtype: DTypeLike) -> Array:
+    x = x.astype(jnp.float32)
+    mean = x.mean(-1, keepdims=True)
+    if dtype == jnp.float32:
+        variance = jnp.square(x - mean).mean(-1, keepdims=True)
+    else:  # One pass over memory, and still more exact than its bfloat16 input.
+        variance = jnp.maximum(jnp.square(x).mean(-1, keepdims=True) - jnp.square(mean), 0)
+    x = (x - mean) * jax.lax.rsqrt(variance + config.layer_norm_eps)
+    return (x * weights.kernel + weights.bias).astype(dtype)
+
+
+def add_and_norm_plain(
+    x: Array, y: Array, weights: Weights, config: ModelConfig, keys: RowKeys | None
+) -> Array:
+    return layer_norm(x + dropout(y, config.hidden_dropout_prob, keys), weights, config, x.dtype)
+
+
+def feed_forward_plain(
+    x: Array, inner: Weights, outer: Weights, config: ModelConfig, precision: Precision
+) -> Array:
+    return dense(activate(dense(x, inner, precision), config), outer, precision)
+
+
+@dataclass(frozen=True)
+class Kernels:
+    """How to compute on the hardware at hand. The default is exact, and runs anywhere."""
+
+    precision: Precision = field(default_factory=Precision)
+    attend: Attend = attend_plain
+    add_and_norm: Callable[..., Array] = add_and_norm_plain
+    feed_forward: Callable[..., Array] = feed_forward_plain
+    remat: bool = False  # computes each layer again for its gradient, instead of storing it
+    scan: bool = False  # runs the layers as one compiled loop
+
+    def plain(self) -> "Kernels":
+        """For the few positions that a head reads, where fusing and 8 bits gain nothing."""
+        return Kernels(replace(self.precision, float8=False))
+
+
 class Block(nn.Module):
     """A module that knows the architecture. Parameters only declare their shapes here:
     `model.initial` gives them values."""
@@ -46,37 +95,25 @@ class Block(nn.Module):
     def weight(self, name: str, *shape: int) -> Array:
         return self.param(name, nn.initializers.zeros, shape)
 
+    def dense_weights(self, name: str, inputs: int, outputs: int) -> Weights:
+        return _Part(self.config, self.kernels, name=name)("kernel", inputs, outputs)
+
+    def norm_weights(self, name: str, size: int) -> Weights:
+        return _Part(self.config, self.kernels, name=name)("scale", size)
+
     def dense(self, name: str, x: Array, size: int) -> Array:
-        return Dense(self.config, self.kernels, name=name)(x, size)
+        weights = self.dense_weights(name, x.shape[-1], size)
+        return dense(x, weights, self.kernels.plain().precision)
 
     def norm(self, name: str, x: Array) -> Array:
-        return LayerNorm(self.config, self.kernels, name=name)(x)
-
-    def activate(self, x: Array) -> Array:
-        return ACTIVATIONS[self.config.hidden_act](x.astype(jnp.float32)).astype(x.dtype)
+        weights = self.norm_weights(name, x.shape[-1])
+        return layer_norm(x, weights, self.config, self.kernels.precision.activations)
 
 
-class Dense(Block):
+class _Part(Block):
     @nn.compact
-    def __call__(self, x: Array, size: int) -> Array:
-        precision = self.kernels.precision
-        kernel, bias = self.weight("kernel", x.shape[-1], size), self.weight("bias", size)
-        y = matmul(x.reshape(-1, x.shape[-1]), kernel, precision)
-        return (y + bias.astype(y.dtype)).reshape(*x.shape[:-1], size)
-
-
-class LayerNorm(Block):
-    @nn.compact
-    def __call__(self, x: Array) -> Array:
-        scale, bias = self.weight("scale", x.shape[-1]), self.weight("bias", x.shape[-1])
-        x = x.astype(jnp.float32)
-        mean = x.mean(-1, keepdims=True)
-        if self.kernels.precision.activations == jnp.float32:
-            variance = jnp.square(x - mean).mean(-1, keepdims=True)
-        else:  # One pass over memory, and still more exact than its bfloat16 input.
-            variance = jnp.maximum(jnp.square(x).mean(-1, keepdims=True) - jnp.square(mean), 0)
-        x = (x - mean) * jax.lax.rsqrt(variance + self.config.layer_norm_eps)
-        return (x * scale + bias).astype(self.kernels.precision.activations)
+    def __call__(self, name: str, *shape: int) -> Weights:
+        return Weights(self.weight(name, *shape), self.weight("bias", shape[-1]))
 
 
 def take_positions(x: Array, positions: Array) -> Array:

@@ -15,6 +15,7 @@ class Precision:
     operands: DTypeLike = jnp.float32  # of matrix products, which always accumulate in float32
     activations: DTypeLike = jnp.float32
     row_major: bool = False  # see `product`
+    float8: bool = False  # for the layers' dense products in training
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(2, 3))

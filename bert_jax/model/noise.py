@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-_GOLDEN = np.uint32(0x9E3779B9)
+GOLDEN = np.uint32(0x9E3779B9)
 
 
 class RowKeys(NamedTuple):
@@ -29,14 +29,14 @@ class RowKeys(NamedTuple):
 
     def fold(self, number: int) -> "RowKeys":
         """Independent keys for one use among several."""
-        salt = np.uint32((number + 1) * int(_GOLDEN) % 2**32)
-        return RowKeys(_scramble(self.low + salt), _scramble(self.high ^ salt))
+        salt = np.uint32((number + 1) * int(GOLDEN) % 2**32)
+        return RowKeys(scramble(self.low + salt), scramble(self.high ^ salt))
 
     def bits(self, shape: tuple[int, ...]) -> Array:
         """Random uint32 of a shape that starts with R."""
         index = jnp.arange(math.prod(shape[1:]), dtype=jnp.uint32).reshape(shape[1:])
         low, high = (word.reshape(-1, *[1] * index.ndim) for word in self)
-        return _scramble((index * _GOLDEN + low) ^ high)
+        return scramble((index * GOLDEN + low) ^ high)
 
     def uniform(self, shape: tuple[int, ...]) -> Array:
         return (self.bits(shape) >> 8).astype(jnp.float32) / 2**24
@@ -48,7 +48,11 @@ def fold(keys: RowKeys | None, number: int) -> RowKeys | None:
 
 def kept(shape: tuple[int, ...], rate: float, keys: RowKeys | None) -> Array | None:
     """What dropout leaves. Without keys, as in evaluation, nothing is dropped."""
-    return None if keys is None or rate == 0 else keys.bits(shape) >= np.uint32(rate * 2**32)
+    return None if keys is None or rate == 0 else is_kept(keys.bits(shape), rate)
+
+
+def is_kept(bits: Array, rate: float) -> Array:
+    return bits >= np.uint32(rate * 2**32)
 
 
 def dropout(x: Array, rate: float, keys: RowKeys | None) -> Array:
@@ -56,7 +60,7 @@ def dropout(x: Array, rate: float, keys: RowKeys | None) -> Array:
     return x if keep is None else jnp.where(keep, x * (1 / (1 - rate)), 0)
 
 
-def _scramble(x: Array) -> Array:
+def scramble(x: Array) -> Array:
     """MurmurHash3's finaliser: each input bit flips each output bit half of the time."""
     x = (x ^ (x >> 16)) * np.uint32(0x85EBCA6B)
     x = (x ^ (x >> 13)) * np.uint32(0xC2B2AE35)

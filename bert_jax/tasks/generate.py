@@ -86,6 +86,10 @@ class Generate(Labelled):
         rate = usual["train.learning_rate"] * (3 if settings.init_from else 1)
         return usual | {"train.learning_rate": float(f"{rate:.2g}")}
 
+    @property
+    def predicted_share(self) -> float:
+        return 0.5
+
     def used_tokens(self, dataset: Dataset, size: int) -> None:
         """The output layer reads the whole table."""
 

@@ -51,6 +51,10 @@ class Pretrain(Unlabelled):
     def metric(self) -> str:
         return "masked_lm_loss"
 
+    @property
+    def predicted_share(self) -> float:
+        return self.mask_rate
+
     @classmethod
     def open(cls, settings: Settings, config: ModelConfig) -> Source:
         if files := _google_records(settings.data.train or ""):

@@ -91,6 +91,11 @@ class Task(Head, ABC):
     def for_training(cls, dataset: Dataset, settings: Settings) -> Self:
         return cls.from_details(dataset.tokenizer, dataset.details)
 
+    @property
+    def predicted_share(self) -> float:
+        """About how many of its tokens are scored against the whole vocabulary."""
+        return 0
+
     def used_tokens(self, dataset: Dataset, size: int) -> np.ndarray | None:
         """Which of the token table's rows can get a gradient, unless all can."""
         return None

@@ -1,4 +1,4 @@
-"""Choosing what suits the machine: precision, kernels, and how much to compute at once."""
+"""Setting up the process and the compiler for the machine, and how much to compute at once."""
 
 import ctypes
 import importlib.util
@@ -8,18 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 
-from bert_jax.config import AttentionName, PrecisionName
 from bert_jax.errors import UserError
-from bert_jax.model.attention import attend_plain
-from bert_jax.model.config import ModelConfig
-from bert_jax.model.fused_attention import CUDNN, SPLASH
-from bert_jax.model.layers import Kernels
-from bert_jax.model.matmul import Precision
 
-_CPU_PASS_TOKENS = 2560  # Larger passes fall out of the cache, and are slower.
-_SPLASH_LENGTH = 512  # Shorter rows have too few scores to repay a kernel of their own.
 _DEVICES = Path("/dev")
 _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_MAX = -1, -2, -4  # from glibc's malloc.h
 _HEAP_BYTES = 2**26
@@ -65,43 +56,10 @@ def require_usable_gpu() -> None:
     )
     if jax.default_backend() == "cpu" and not declined and any(_DEVICES.glob("nvidia[0-9]*")):
         raise UserError(
-            'This machine has an NVIDIA GPU that JAX cannot use. Run: pip install "jax[cuda13]" '
-            "(cuda12 for drivers before 580). To train on the CPU, set JAX_PLATFORMS=cpu."
+            'This machine has an NVIDIA GPU that JAX cannot use. Run: pip install "jax[cuda13]". '
+            "For a GPU before the T4 (such as a V100 or P100), or a driver before 580, install "
+            '"jax[cuda12]" in its place. To train on the CPU, set JAX_PLATFORMS=cpu.'
         )
-
-
-def choose_kernels(
-    config: ModelConfig,
-    precision: PrecisionName = "auto",
-    attention: AttentionName = "auto",
-    training: bool = False,
-    row_length: int = 0,
-) -> Kernels:
-    backend = jax.default_backend()
-    if precision == "float32" or (precision == "auto" and not _has_bfloat16()):
-        chosen = Precision()
-    elif backend == "cpu":  # There, bfloat16 activations only add casts.
-        chosen = Precision(jnp.bfloat16, jnp.float32, row_major=True)
-    else:
-        chosen = Precision(jnp.bfloat16, jnp.bfloat16)
-
-    needs = {
-        "bfloat16": chosen.operands == jnp.bfloat16,
-        "no attention dropout": not (training and config.attention_probs_dropout_prob),
-        "a head size of at most 128 that 8 divides": config.head_size in range(8, 129, 8),
-    }
-    hardware = {
-        CUDNN: {"an NVIDIA GPU from Ampere on": backend == "gpu" and _has_bfloat16()},
-        SPLASH: {"a TPU": backend == "tpu"},
-    }
-    for kernel, device in hardware.items():
-        missing = [need for need, met in (device | needs).items() if not met]
-        if attention == kernel.name and missing:
-            raise UserError(f"train.attention={attention} needs {' and '.join(missing)}. Use auto.")
-        worthwhile = kernel is CUDNN or row_length >= _SPLASH_LENGTH
-        if attention == kernel.name or (attention == "auto" and worthwhile and not missing):
-            return Kernels(chosen, kernel)
-    return Kernels(chosen)
 
 
 def compiler_options() -> dict[str, Any]:
@@ -110,20 +68,6 @@ def compiler_options() -> dict[str, Any]:
     if jax.default_backend() != "gpu":
         return {}
     return {"xla_gpu_enable_triton_gemm": False, "xla_gpu_dot_merger_threshold_mb": 0}
-
-
-def rows_that_fit(config: ModelConfig, kernels: Kernels, row_length: int, parameters: int) -> int:
-    """A cautious estimate of the rows that one device can train on in a pass."""
-    memory = jax.local_devices()[0].memory_stats()
-    if not memory:
-        return max(1, _CPU_PASS_TOKENS // row_length)
-    width = jnp.dtype(kernels.precision.activations).itemsize
-    scores = 12 * config.num_attention_heads * row_length * (kernels.attend is attend_plain)
-    layer = width * (14 * config.hidden_size + 4 * config.intermediate_size) + scores
-    kept = width * config.hidden_size if kernels.remat else layer
-    per_token = layer + (config.num_hidden_layers - 1) * kept + 2 * config.vocab_size
-    budget = 0.9 * memory["bytes_limit"] - 24 * parameters
-    return max(1, int(budget / per_token / row_length))
 
 
 def inference_rows(row_length: int) -> int:
@@ -137,22 +81,3 @@ def inference_rows(row_length: int) -> int:
 def steps_ahead() -> int:
     """An accelerator should never wait for the host. On a CPU, queued work only costs memory."""
     return 0 if jax.default_backend() == "cpu" else 2
-
-
-def describe_devices(kernels: Kernels | None) -> str:
-    device = jax.local_devices()[0]
-    hosts = f" on {jax.process_count()} hosts" * (jax.process_count() > 1)
-    devices = f"{jax.device_count()} x {device.device_kind}{hosts}"
-    if kernels is None:
-        return devices
-    attention = getattr(kernels.attend, "name", "plain")
-    return f"{devices}, {jnp.dtype(kernels.precision.operands).name}, {attention} attention"
-
-
-def _has_bfloat16() -> bool:
-    device = jax.local_devices()[0]
-    if device.platform == "cpu":
-        flags = Path("/proc/cpuinfo")
-        return flags.exists() and "avx512_bf16" in flags.read_text()
-    is_cuda = "cuda" in device.client.platform_version
-    return device.platform == "tpu" or (is_cuda and float(device.compute_capability) >= 8)

@@ -33,8 +33,12 @@ class Progress:
 
 
 class Journal:
-    def __init__(self, progress: Progress, writers: Writers | None, steps: int) -> None:
+    def __init__(
+        self, progress: Progress, writers: Writers | None, steps: int, peak_speed: float | None
+    ) -> None:
+        """`peak_speed` is the tokens a second that the devices' peak FLOPs would give."""
         self.progress, self._writers, self._steps = progress, writers, steps
+        self._peak_speed = peak_speed
         self._unread: deque[Report] = deque()
         self._latest: dict[str, float] = {}
         self.signal = 0  # that some host has received
@@ -59,6 +63,8 @@ class Journal:
         values = loss_means({name: Tally(*sums) for name, sums in progress.losses.items()})
         speed = progress.tokens_per_second
         values |= self._latest | {"tokens": progress.tokens, "tokens_per_second": speed}
+        if self._peak_speed:
+            values["share_of_peak"] = speed / self._peak_speed
         tokens_left = progress.tokens / progress.step * (self._steps - progress.step)
         if self._writers:
             self._writers.write(progress.step, values, held_out, tokens_left / (speed or math.inf))

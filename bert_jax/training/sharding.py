@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
 
 from bert_jax.errors import UserError
 
@@ -16,10 +16,15 @@ ROWS, WHOLE = PartitionSpec(AXES), PartitionSpec()
 
 def make_mesh(fsdp: int = 1) -> Mesh:
     """Devices stand host by host, so that each host feeds one stretch of a step's rows."""
-    if jax.device_count() % fsdp:
-        raise UserError(f"mesh.fsdp is {fsdp}. It must divide the {jax.device_count()} devices.")
     devices = sorted(jax.devices(), key=lambda device: (device.process_index, device.id))
-    return Mesh(np.array(devices).reshape(-1, fsdp), AXES)
+    return Mesh(np.array(devices).reshape(mesh_outline(len(devices), fsdp).axis_sizes), AXES)
+
+
+def mesh_outline(devices: int, fsdp: int) -> AbstractMesh:
+    """A mesh's shape alone, which is enough to plan for devices that are not here."""
+    if devices % fsdp:
+        raise UserError(f"mesh.fsdp is {fsdp}. It must divide the {devices} devices.")
+    return AbstractMesh((devices // fsdp, fsdp), AXES)
 
 
 def own_rows(mesh: Mesh, rows: int) -> range:
@@ -53,7 +58,7 @@ def total_by_shards(tree: Any, mesh: Mesh) -> Any:
     return jax.tree.map(reduce, tree)
 
 
-def state_spec(leaf: Any, mesh: Mesh) -> PartitionSpec:
+def state_spec(leaf: Any, mesh: Mesh | AbstractMesh) -> PartitionSpec:
     """A matrix is split over `fsdp` along its longest axis that divides evenly."""
     ways = mesh.shape["fsdp"]
     sizes = [size * (size % ways == 0) for size in leaf.shape]
@@ -62,7 +67,7 @@ def state_spec(leaf: Any, mesh: Mesh) -> PartitionSpec:
     return PartitionSpec(*[None] * int(np.argmax(sizes)), "fsdp")
 
 
-def layout_of(state: Any, mesh: Mesh) -> Any:
+def layout_of(state: Any, mesh: Mesh | AbstractMesh) -> Any:
     def describe(leaf: Any) -> jax.ShapeDtypeStruct:
         sharding = NamedSharding(mesh, state_spec(leaf, mesh))
         return jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=sharding)

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
-from jax.sharding import Mesh, NamedSharding
+from jax.sharding import AbstractMesh, Mesh, NamedSharding
 
 from bert_jax.batch import Batch
 from bert_jax.model.bert import Bert, Params, by_path, from_paths, run
@@ -78,7 +78,7 @@ def gradients(
     return jax.lax.scan(add_part, jax.tree.map(jnp.zeros_like, (params, whole)), parts)[0]
 
 
-def state_layout(shapes: Params, optimizer: Optimizer, mesh: Mesh) -> State:
+def state_layout(shapes: Params, optimizer: Optimizer, mesh: Mesh | AbstractMesh) -> State:
     """The shape, type and sharding of every array in the state."""
     moments = jax.eval_shape(optimizer.transform.init, _trained(shapes, optimizer))
     return layout_of(State(shapes, moments), mesh)

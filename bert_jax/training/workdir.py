@@ -14,7 +14,7 @@ from bert_jax.storage import as_path, locked, optional_json, read_json, require_
 FORMAT_VERSION = 2
 _FREE_KEYS = (
     *("train.steps", "train.epochs", "train.patience"),
-    *("train.accumulation", "train.attention", "train.remat", "mesh.fsdp"),
+    *("train.accumulation", "train.attention", "train.remat", "train.profile", "mesh.fsdp"),
     *("train.log_every", "train.eval_every", "train.checkpoint_every", "train.keep_checkpoints"),
 )
 
@@ -29,6 +29,7 @@ class Workdir:
         self.checkpoints = self.path / "checkpoints"
         self.metrics = self.path / "metrics.jsonl"
         self.tensorboard = self.path / "tensorboard"
+        self.profile = self.path / "profile"
         self.model = self.path / "model"
         self.mistakes = self.path / "mistakes.json"
         self.summary = self.path / "summary.json"
@@ -93,7 +94,8 @@ class Workdir:
         """A run that has begun keeps the choices of its first start, whatever today's defaults."""
         if not self.last_step:
             return settings
-        stored = {"train.dropout": True} | flatten(read_json(self.config))  # Version 1 had no key.
+        unrecorded = {"train.dropout": True, "train.attention_dropout": True}  # before each key
+        stored = unrecorded | flatten(read_json(self.config))
         chosen = (key for key in stored if key.startswith("train.") and key not in _FREE_KEYS)
         return settings.with_defaults({key: stored[key] for key in chosen})
 

@@ -59,6 +59,8 @@ class Writers(ExitStack):
             self._sent = time.monotonic()
         if self._bar.disable:
             status = _status(values["loss"], values["tokens_per_second"])
+            if "share_of_peak" in values:
+                status += f"  {values['share_of_peak']:.0%} of peak"
             say(f"step {step:,}/{self._steps:,}  {status}  {timedelta(0, int(seconds_left))} left")
         if held_out:
             say(f"held out, step {step:,}: {describe_metrics(held_out)}")

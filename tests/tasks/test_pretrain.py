@@ -16,7 +16,8 @@ from bert_jax.loading import load_bundle
 from bert_jax.model.bert import Bert, run
 from bert_jax.model.layers import Kernels
 from bert_jax.model.noise import RowKeys
-from bert_jax.training.hardware import choose_kernels
+from bert_jax.training.devices import Devices
+from bert_jax.training.kernels import choose_kernels
 from bert_jax.training.step import gradients
 
 KEYS = RowKeys.create(0, 0, np.arange(8))
@@ -95,7 +96,7 @@ def test_packed_logits_equal_those_of_each_example_alone(bundle, reference, batc
 
 @pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-4), ("bfloat16", 3e-2)])
 def test_loss_and_gradients_equal_transformers(bundle, reference, batch, precision, tolerance):
-    bert = Bert(bundle.config, choose_kernels(bundle.config, precision, training=True))
+    bert = Bert(bundle.config, choose_kernels(bundle.config, Devices.here(), precision))
     grads, losses = jax.jit(partial(gradients, bundle.task, bert))(bundle.params, batch, KEYS)
 
     masked = jax.device_get(mask_tokens(batch, KEYS.fold(0), bundle.task.tokenizer, 0.15, False))

@@ -1,5 +1,6 @@
 """The compiled step on eight simulated devices, and for hardware that is not here."""
 
+import dataclasses
 import json
 import math
 import os
@@ -9,20 +10,18 @@ import sys
 from types import SimpleNamespace
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 
 from bert_jax.batch import Batch
 from bert_jax.config import TrainSettings
-from bert_jax.model.attention import attend_plain
 from bert_jax.model.bert import Bert, by_path
 from bert_jax.model.config import ModelConfig
-from bert_jax.model.fused_attention import SPLASH
 from bert_jax.model.initial import random_params
 from bert_jax.model.layers import Kernels
-from bert_jax.model.matmul import Precision
 from bert_jax.tasks.pretrain import Pretrain
+from bert_jax.training.devices import Devices
+from bert_jax.training.kernels import choose_kernels
 from bert_jax.training.optimizer import make_optimizer
 from bert_jax.training.sharding import make_mesh
 from bert_jax.training.step import initial_state, make_step, state_layout
@@ -52,9 +51,11 @@ def on_eight_devices(fsdp):
     )
     moved = {}
     text = step.traced.lower().compile().as_text()
-    for shapes, kind in re.findall(
-        r" = (.*?) (all-\w+(?:-all)?|reduce-scatter|collective-\w+)\(", text
-    ):
+    collective = re.compile(r" = (.*?) (all-\w+(?:-all)?|reduce-scatter|collective-\w+)\(")
+    loops, _, entry = text.partition("\nENTRY")
+    # One in the loop over passes would run several times. It sums the losses' weights only.
+    assert {*re.findall(r"\[.*?\]", str(collective.findall(loops))[1:-1])} <= {"[]"}
+    for shapes, kind in collective.findall(entry):
         sizes = [
             math.prod(map(int, re.findall(r"\d+", dims)))
             for dims in re.findall(r"\[(.*?)\]", shapes)
@@ -94,14 +95,25 @@ def test_fsdp_holds_an_eighth_and_gathers_only_weights():
     }
 
 
-@pytest.mark.parametrize(("platform", "attend"), [("tpu", SPLASH), ("cuda", attend_plain)])
-def test_the_base_step_lowers_for_accelerators(platform, attend):
-    config = ModelConfig(32_000, attention_probs_dropout_prob=0)
-    step = traced_step(
-        config, Kernels(Precision(jnp.bfloat16, jnp.bfloat16), attend), make_mesh(), 16, 512
-    )
-    text = step.traced.lower(lowering_platforms=(platform,)).as_text()
-    assert "x768xbf16>" in text and ("tpu_custom_call" in text) == (platform == "tpu")
+@pytest.mark.parametrize(
+    ("devices", "precision", "sign"),
+    [
+        ("v5e-1", "auto", "tpu_custom_call"),
+        ("a100-1", "auto", "x768xbf16>"),
+        ("h100-1", "auto", "product_and_gelu"),
+        ("h100-1", "float8", "x768xf8E5M2>"),
+    ],
+)
+@pytest.mark.parametrize("scan", [False, True])
+def test_the_base_step_lowers_for_accelerators(devices, precision, sign, scan):
+    devices = Devices.named(devices)
+    # cuDNN cannot be lowered where it is absent; attention dropout rules it out.
+    config = ModelConfig(32_000, attention_probs_dropout_prob=0.1 * (devices.platform == "cuda"))
+    attention = "hopper" if devices.kind == "h100" else "auto"
+    kernels = choose_kernels(config, devices, precision, attention, 512)
+    kernels = dataclasses.replace(kernels, scan=scan)
+    step = traced_step(config, kernels, make_mesh(), 16, 512)
+    assert sign in step.traced.lower(lowering_platforms=(devices.platform,)).as_text()
 
 
 if __name__ == "__main__":

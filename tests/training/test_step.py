@@ -8,9 +8,12 @@ import numpy as np
 import optax
 import pytest
 
+import bert_jax
+from benchmarks.gpu.ours import several_steps
 from bert_jax.loading import load_bundle
 from bert_jax.model.bert import Bert, by_path
 from bert_jax.model.layers import Kernels
+from bert_jax.presets import load_settings
 from bert_jax.training.optimizer import Optimizer
 from bert_jax.training.sharding import make_mesh
 from bert_jax.training.step import initial_state, make_step, state_layout
@@ -18,8 +21,8 @@ from bert_jax.training.step import initial_state, make_step, state_layout
 RATE = 1024.0  # so large that rounding the weights loses nothing of the gradient
 
 
-def step_gradients(workdir, corpus, accumulation=1, fsdp=1, rows=12, clip_norm=0):
-    """The gradients of the real step, with dropout on, read off one step of plain descent."""
+def descent(workdir, corpus, accumulation=1, fsdp=1, rows=12, clip_norm=0, **kernels):
+    """The real step with dropout on and plain descent, a function for its state, and a batch."""
     bundle = load_bundle(workdir)
     config = dataclasses.replace(bundle.config, attention_probs_dropout_prob=0.1)
     batch = next(iter(bundle.task.rows(corpus.read_text().split("\n")[:40]))).rows
@@ -33,17 +36,17 @@ def step_gradients(workdir, corpus, accumulation=1, fsdp=1, rows=12, clip_norm=0
         make_mesh(fsdp),
     )
     layout = state_layout(bundle.params, optimizer, mesh)
-    step = make_step(bundle.task, Bert(config, Kernels()), optimizer, layout, mesh, accumulation)
-    state, _ = step(
-        initial_state(jax.tree.map(np.copy, bundle.params), optimizer, mesh),
-        batch,
-        0,
-        7,
-        np.zeros(mesh.size, int),
+    step = make_step(
+        bundle.task, Bert(config, Kernels(**kernels)), optimizer, layout, mesh, accumulation
     )
-    return by_path(
-        jax.tree.map(lambda a, b: (a - b) / RATE, bundle.params, jax.device_get(state.params))
-    )
+    return step, lambda: initial_state(jax.tree.map(np.copy, bundle.params), optimizer, mesh), batch
+
+
+def step_gradients(*arguments, **options):
+    step, start, batch = descent(*arguments, **options)
+    state, _ = step(start(), batch, 0, 7, np.zeros(jax.device_count(), int))
+    before, after = jax.device_get((start().params, state.params))
+    return by_path(jax.tree.map(lambda a, b: (a - b) / RATE, before, after))
 
 
 @pytest.fixture(scope="module")
@@ -71,6 +74,24 @@ def test_four_devices_give_the_gradients_of_one(
     environment = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "4"}
     subprocess.run([sys.executable, __file__, *map(str, arguments)], env=environment, check=True)
     assert_same(np.load(tmp_path / "gradients.npz"), plain)
+
+
+def test_layers_in_one_loop_give_the_same_gradients(toy_keys, corpus_file, tmp_path):
+    keys = toy_keys | {"model.num_hidden_layers": 4, "train.steps": 1}
+    bert_jax.fit(load_settings("pretrain", keys), tmp_path)
+    looped = step_gradients(tmp_path, corpus_file, scan=True, remat=True)
+    assert_same(looped, step_gradients(tmp_path, corpus_file))
+
+
+def test_several_steps_in_a_dispatch_equal_single_ones(toy_run, corpus_file):
+    step, start, batch = descent(toy_run, corpus_file, clip_norm=1e-4)
+    batches, signals = [batch, batch.take(slice(None, None, -1))], np.zeros(jax.device_count(), int)
+    single = start()
+    for done, each in enumerate(batches, 7):
+        single, _ = step(single, each, 0, done, signals)
+    stacked = jax.tree.map(lambda *parts: np.stack(parts), *batches)
+    together, _ = several_steps(step)(start(), stacked, 0, 7, signals)
+    assert_same(by_path(together.params), by_path(single.params))
 
 
 def test_every_parameter_learns(plain):

@@ -1,0 +1,1 @@
+"""The benchmark for one GPU. It needs no TensorFlow, network or data."""

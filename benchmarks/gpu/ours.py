@@ -1,0 +1,108 @@
+"""bert-jax's side of each case. A function compiles, and returns the measurement to make."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import cycle, islice
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+import bert_jax
+from benchmarks.gpu import inputs
+from benchmarks.gpu.candidates import DEFAULT, Candidate
+from benchmarks.inference_sides import seconds
+from bert_jax.architecture import starting_point
+from bert_jax.data.pipeline import training_batches
+from bert_jax.planning import Setup
+from bert_jax.preparation import Preparation
+from bert_jax.presets import load_settings
+from bert_jax.training.hardware import compiler_options
+from bert_jax.training.narrowing import Narrowing
+from bert_jax.training.sharding import ROWS, place
+from bert_jax.training.step import initial_state, make_step, state_layout
+
+Measure = Callable[[], dict[str, float]]
+
+
+def pretrain(
+    folder: Path, size: str, length: int, dropouts: tuple, tokens: int, way: Candidate = DEFAULT
+) -> Measure:
+    keys = {"data.train": folder / "corpus.txt", "data.layout": "line", "data.max_length": length}
+    keys |= {"tokenizer": folder / "model", "model.vocab_size": inputs.VOCABULARY}
+    keys |= {"model.hidden_dropout_prob": dropouts[0], "train.start": "position_aware"}
+    keys |= {"model.attention_probs_dropout_prob": dropouts[1]}
+    keys |= {"train.batch_size": tokens // length, "train.accumulation": 1}
+    return _steps(f"pretrain:{size}", keys, 20, way)
+
+
+def fine_tune(folder: Path, kind: str, way: Candidate = DEFAULT) -> Measure:
+    keys = {f"data.{name}": folder / kind / f"{name}.csv" for name in ("train", "eval")}
+    return _steps("classify", keys | {"init_from": folder / "model"}, 100, way)
+
+
+def embed(folder: Path, kind: str, count: int) -> Measure:
+    texts, model = inputs.texts(kind, count), bert_jax.load(folder / "model")
+    model.embed(texts)
+    return lambda: {"bert-jax": count / seconds(model.embed, texts)}
+
+
+def one_text(folder: Path, count: int) -> Measure:
+    texts, model = inputs.texts("short", count), bert_jax.load(folder / "model").warm_up()
+    return lambda: {"bert-jax": count / sum(seconds(model.predict, text) for text in texts)}
+
+
+def _steps(preset: str, keys: dict[str, Any], count: int, way: Candidate) -> Measure:
+    """Real tokens a second of the step that `train` would compile, on batches made beforehand."""
+    keys = keys | {"train.attention": way.attention, "train.precision": way.precision}
+    settings = load_settings(preset, keys | {"train.steps": 1000})
+    architecture, pretrained = starting_point(settings)
+    dataset = Preparation(settings, architecture, pretrained).in_memory()
+    setup = Setup(settings, architecture, dataset)
+    table = Narrowing(setup.task.used_tokens(dataset, setup.config.vocab_size))
+    mesh, layout = setup.mesh, state_layout(table.shapes(setup.shapes), setup.optimizer, setup.mesh)
+    bert = table.bert(setup.bert).clone(kernels=replace(setup.bert.kernels, scan=way.scan))
+    step = make_step(setup.task, bert, setup.optimizer, layout, mesh, setup.accumulation)
+
+    full_steps = range(min(count, max(1, setup.plan.steps_per_epoch - 1)))
+    batches = training_batches(dataset.splits["train"], setup.plan, 0, full_steps)
+    batches = [table.batch(batch).padded(setup.padded_rows) for batch in batches]
+    batches, signals = place(
+        (list(islice(cycle(batches), count)), np.zeros(mesh.size, int)), mesh, ROWS
+    )
+    if way.steps > 1:
+        groups = (batches[start : start + way.steps] for start in range(0, count, way.steps))
+        batches = [jax.tree.map(lambda *parts: jnp.stack(parts), *group) for group in groups]
+        step = several_steps(step)
+    started = time.process_time()
+    step = step.lower(layout, batches[0], 0, 0, signals).compile()
+    compiling, params = time.process_time() - started, setup.initial_params(pretrained)
+
+    def measure() -> dict[str, float]:
+        state = initial_state(table.narrow(params), setup.optimizer, mesh)
+        for chosen in (batches[:3], batches):
+            start, reports = time.perf_counter(), []
+            for number, batch in enumerate(chosen):
+                state, report = step(state, batch, 0, number * way.steps, signals)
+                reports.append(report)
+            jax.block_until_ready(state)
+        elapsed = time.perf_counter() - start
+        tokens = sum(int(np.asarray(report.tokens).sum()) for report in reports)
+        return {"bert-jax": tokens / elapsed, "compiling": compiling}
+
+    return measure
+
+
+def several_steps(step: Any) -> Any:
+    """Like `step`, on batches that are stacked along a first axis, as are its reports."""
+
+    def steps(state: Any, batches: Any, seed: Any, done: Any, signals: Any) -> tuple:
+        def one(state: Any, inputs: tuple) -> tuple:
+            return step.__wrapped__(state, inputs[0], seed, inputs[1], signals)
+
+        return jax.lax.scan(one, state, (batches, done + jnp.arange(len(batches.ids))))
+
+    return jax.jit(steps, donate_argnums=0, compiler_options=compiler_options())
