@@ -28,7 +28,7 @@ def _forward(
     hidden: Array, table: Array, bias: Array, targets: Array, precision: Precision
 ) -> tuple:
     hidden, table = hidden.astype(precision.operands), table.astype(precision.operands)
-    logits = product(table, hidden, precision, True, precision.activations) + bias[:, None]
+    logits = product(table, hidden, precision, transpose_b=True) + bias[:, None]
     best = logits.max(0)
     odds = jnp.exp(logits - best)
     total = odds.sum(0)

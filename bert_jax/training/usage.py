@@ -34,10 +34,10 @@ class Memory(NamedTuple):
     def of(cls, bert: Bert, layout: State, row_length: int, predicted: float) -> "Memory":
         config, kernels = bert.config, bert.kernels
         width = jnp.dtype(kernels.precision.activations).itemsize
-        scores = 12 * config.num_attention_heads * row_length * (kernels.attend is attend_plain)
-        layer = width * (14 * config.hidden_size + 4 * config.intermediate_size) + scores
+        scores = 4 * width * config.num_attention_heads * row_length * (kernels.attend is attend_plain)
+        layer = width * (10 * config.hidden_size + 2.5 * config.intermediate_size) + scores
         kept = width * config.hidden_size if kernels.remat else layer
-        logits = 12 * predicted * config.vocab_size
+        logits = 4 * width * predicted * config.vocab_size
         token = layer + (config.num_hidden_layers - 1) * kept + logits
         weights = sum(leaf.size for leaf in jax.tree.leaves(layout.params))
         state = sum(map(_bytes_on_a_device, jax.tree.leaves(layout)))
