@@ -67,17 +67,17 @@ class Setup:
         self.settings = settings.with_defaults({"train.eval_every": _tenth(self.steps)})
 
         self.devices = devices or Devices.here()
-        self.bert, rates = Bert(self.config, Kernels()), {}
-        self.device, self.memory, self.accumulation = self.devices.describe(), None, 1
-        if not isinstance(self.task, TableTask):
-            spare = self.task.spare_parts
-            paths = [path for path in by_path(self.shapes) if not path.startswith(spare)]
-            self.bert, rates = self._encoder(train), layer_rates(paths, self.config, train)
-            self.device += f", {describe_kernels(self.bert.kernels)}"
-        self.optimizer = make_optimizer(train, self.steps, rates)
-
         count, length = self.devices.count, self.plan.row_length
-        if not isinstance(self.task, TableTask):
+        self.device, self.memory, self.accumulation = self.devices.describe(), None, 1
+        if isinstance(self.task, TableTask):
+            self.bert = Bert(self.config, Kernels())
+            self.optimizer = make_optimizer(train, self.steps, {})
+        else:
+            self.bert, spare = self._encoder(train), self.task.spare_parts
+            self.device += f", {describe_kernels(self.bert.kernels)}"
+            paths = [path for path in by_path(self.shapes) if not path.startswith(spare)]
+            rates = layer_rates(paths, self.config, train)
+            self.optimizer = make_optimizer(train, self.steps, rates)
             outline = mesh_outline(count, settings.mesh.fsdp)
             layout = state_layout(self.shapes, self.optimizer, outline)
             self.memory = Memory.of(self.bert, layout, length, self.task.predicted_share)
@@ -174,9 +174,13 @@ class Setup:
             say(f"Memory: {self.memory.describe(self.rows_per_pass, self.devices.memory)}")
         say(
             f"Run: {self.steps:,} steps ({self.steps / plan.steps_per_epoch:.3g} epochs), "
-            f"{train.optimizer} at {train.learning_rate:.3g}"
-            + ("" if train.dropout or isinstance(self.task, TableTask) else ", without dropout")
+            f"{train.optimizer} at {train.learning_rate:.3g}" + self._omitted_dropout()
         )
+
+    def _omitted_dropout(self) -> str:
+        if not (self.settings.train.dropout or isinstance(self.task, TableTask)):
+            return ", without dropout"
+        return "" if self.bert.config == self.config else ", without attention dropout"
 
     def _with_named_splits(self, dataset: Dataset, settings: Settings) -> Dataset:
         """Beside prepared records, `data.eval` and `data.test` are read separately."""

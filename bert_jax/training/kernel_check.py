@@ -17,7 +17,7 @@ from bert_jax.model.noise import RowKeys
 from bert_jax.training.hardware import compiler_options
 
 _IDS = np.repeat([1, 2, 3, 0, 1], [70, 1, 50, 7, 128]).reshape(2, 128)  # two packed rows
-_TOLERANCE = 0.04  # of the largest value; rounding to bfloat16 gives a quarter of that
+_TOLERANCE = 0.04  # of the largest value, which leaves room for rounding to bfloat16
 
 
 @functools.cache

@@ -34,7 +34,9 @@ class Memory(NamedTuple):
     def of(cls, bert: Bert, layout: State, row_length: int, predicted: float) -> "Memory":
         config, kernels = bert.config, bert.kernels
         width = jnp.dtype(kernels.precision.activations).itemsize
-        scores = 4 * width * config.num_attention_heads * row_length * (kernels.attend is attend_plain)
+        scores = (
+            4 * width * config.num_attention_heads * row_length * (kernels.attend is attend_plain)
+        )
         layer = width * (10 * config.hidden_size + 2.5 * config.intermediate_size) + scores
         kept = width * config.hidden_size if kernels.remat else layer
         logits = 4 * width * predicted * config.vocab_size
