@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 
 def benchmark(*arguments):
     sizes = "--sizes", "tiny", "--tokens", "1024", "--texts", "64"
@@ -24,6 +26,7 @@ def test_every_kind_of_case_is_compared_with_a_peer():
     assert compared == ["pretrain", "classify", "embed", "one", "whole", "whole"]
 
 
+@pytest.mark.skipif(not os.environ.get("THOROUGH"), reason="set THOROUGH=1")
 def test_the_candidates_that_need_no_gpu_run():
     table = benchmark("--candidates", "pretrain.*scan|classify.*dispatch")
     assert re.findall(r"; ([\w ]+) \| [\d,]+ \|", table) == ["scan", "10 steps a dispatch"]

@@ -110,6 +110,7 @@ def finish(processes):
     return outputs
 
 
+@thorough
 def test_labelled_data_is_prepared_once_and_a_late_host_is_waited_for(launch, jobs, tmp_path):
     """The follower may not read the data, and plans for longer than gloo's 30 s."""
     program = *UNEVEN_HOST, "planning"

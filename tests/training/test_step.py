@@ -76,6 +76,7 @@ def test_four_devices_give_the_gradients_of_one(
     assert_same(np.load(tmp_path / "gradients.npz"), plain)
 
 
+@pytest.mark.skipif(not os.environ.get("THOROUGH"), reason="set THOROUGH=1")
 def test_layers_in_one_loop_give_the_same_gradients(toy_keys, corpus_file, tmp_path):
     keys = toy_keys | {"model.num_hidden_layers": 4, "train.steps": 1}
     bert_jax.fit(load_settings("pretrain", keys), tmp_path)
