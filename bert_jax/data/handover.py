@@ -2,7 +2,6 @@
 
 import io
 import json
-from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bert_jax.data.inputs import Input
-from bert_jax.data.shards import Dataset, Shards, named_arrays, rows_from
+from bert_jax.data.shards import Dataset, Shards, below, named_arrays, rows_from
 from bert_jax.text.importers import load_tokenizer
 from bert_jax.text.tokenizer import Tokenizer
 
@@ -47,13 +46,13 @@ def dataset_from_bytes(content: bytes) -> Dataset:
     with np.load(io.BytesIO(content), allow_pickle=False) as archive:
         header = json.loads(archive["header"].tobytes())
         splits = {
-            name: _shards(facts, _below(archive, name)) for name, facts in header["splits"].items()
+            name: _shards(facts, below(archive, name)) for name, facts in header["splits"].items()
         }
-        return Dataset(_tokenizer(_below(archive, "tokenizer")), header["details"], splits)
+        return Dataset(_tokenizer(below(archive, "tokenizer")), header["details"], splits)
 
 
 def _shards(facts: dict[str, Any], arrays: dict[str, np.ndarray]) -> Shards:
-    batches = [rows_from(_below(arrays, str(number))) for number in range(len(facts["sizes"]))]
+    batches = [rows_from(below(arrays, str(number))) for number in range(len(facts["sizes"]))]
     return Shards(
         facts["sizes"],
         facts["row_length"],
@@ -70,11 +69,6 @@ def _tokenizer(files: dict[str, np.ndarray]) -> Tokenizer:
         for name, content in files.items():
             Path(folder, Path(name).name).write_bytes(content.tobytes())
         return load_tokenizer(folder)
-
-
-def _below(arrays: Mapping[str, np.ndarray], folder: str) -> dict[str, np.ndarray]:
-    prefix = f"{folder}/"
-    return {key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)}
 
 
 def _with_tuples(value: Any) -> Any:

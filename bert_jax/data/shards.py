@@ -32,12 +32,15 @@ def named_arrays(rows: Batch) -> dict[str, np.ndarray]:
 
 def rows_from(arrays: Mapping[str, np.ndarray]) -> Batch:
     """The inverse of `named_arrays`."""
-
-    def labels(prefix: str) -> dict[str, np.ndarray]:
-        return {key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)}
-
     ids, lengths = arrays["ids"].astype(np.int32), arrays["lengths"]
-    return Batch(ids, lengths, arrays["first_lengths"], labels("token/"), labels("example/"))
+    labels = below(arrays, "token"), below(arrays, "example")
+    return Batch(ids, lengths, arrays["first_lengths"], *labels)
+
+
+def below(arrays: Mapping[str, np.ndarray], folder: str) -> dict[str, np.ndarray]:
+    """The arrays named `folder/NAME`, by NAME."""
+    prefix = f"{folder}/"
+    return {key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)}
 
 
 @dataclass

@@ -62,7 +62,7 @@ class Encoder(Block):
 
 
 def _in_one_loop(layers: list[tuple["Layer", RowKeys | None]], x: Array, mask: Mask) -> list[Array]:
-    """Each layer's output, from a program that holds the layer once and so compiles sooner."""
+    """Each layer's output, from a program that holds the layer only once."""
     template = layers[0][0].clone(parent=None)
 
     def apply(x: Array, inputs: tuple) -> tuple:
