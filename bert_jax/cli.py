@@ -36,6 +36,7 @@ _DATA_FLAGS = {
     "text": "the column of text, by name or by number from 0",
     "text_pair": "the column of second texts or contexts, or 'none'",
     "label": "the column of labels, or a comma list of them",
+    "no_label": "the labels that mark a row as unlabelled, as a comma list, or 'none'",
     "separator": "between a table's cells: a character, 'tab', or 'none' for plain text",
     "layout": "what separates documents in plain text: line, blank, heading or file",
     "limit": "use a seeded random sample of this many documents or rows",

@@ -69,6 +69,7 @@ class DataSettings:
     limit: Count | None = None
     label_names: str | None = None
     multi_label: bool | None = None
+    no_label: str | None = None
     fold: str | None = None
     keep: Keep = "head"
     layout: Literal["line", "blank", "heading", "file"] | None = None

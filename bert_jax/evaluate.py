@@ -8,6 +8,7 @@ def main(argv: cli.Arguments = None) -> None:
     arguments.add_argument("model", metavar="MODEL", help=cli.MODEL_HELP)
     arguments.add_argument("data", metavar="DATA", help="files, or the held-out part of records")
     cli.add_data_flags(arguments, "text", "text_pair", "label", "separator", "layout", "limit")
+    cli.add_data_flags(arguments, "no_label")
     cli.add_precision_flag(arguments)
     cli.add_search_flags(arguments)
     options = arguments.parse_args(argv)

@@ -126,7 +126,10 @@ class Setup:
         ):
             if left := [name for name in names if name not in taken]:
                 say(f"{fate}: {', '.join(left)}")
-        return params | {part: pretrained.params[part] for part in taken}
+        for part in taken:
+            given = pretrained.params[part]
+            params[part] = self.task.inherited(part, pretrained.task, given, params[part])
+        return params
 
     def _inform(self, params: Params, vectors: Bundle | None) -> None:
         """Gives a random encoder what `train.start` lets it know beforehand."""

@@ -20,6 +20,7 @@ from bert_jax.errors import UserError
 from bert_jax.model.bert import Params
 from bert_jax.model.config import ModelConfig
 from bert_jax.tasks.head import Features
+from bert_jax.tasks.keys import CLASSES, SENTENCE
 from bert_jax.tasks.labels import Categorical, given_names, stock_labels
 from bert_jax.tasks.metrics import classification_metrics
 from bert_jax.tasks.protocol import Mistake, Tally
@@ -33,6 +34,8 @@ _FLAGS |= {"0": False, "0.0": False, "false": False, "no": False, "": False}
 @dataclass(frozen=True)
 class Classify(Sentence, Categorical):
     name = "classify"
+    keys = (*SENTENCE, *CLASSES, "data.multi_label", "data.no_label")
+    metrics = ("accuracy", "precision", "recall", "f1", "auc", "macro_f1", "micro_f1")
     scores_with = ("sklearn.metrics",)
 
     multi_label: bool = False

@@ -26,6 +26,7 @@ from bert_jax.model.encoder import Tokens
 from bert_jax.model.layers import take_positions
 from bert_jax.model.noise import RowKeys
 from bert_jax.tasks.head import Features
+from bert_jax.tasks.keys import LABELLED
 from bert_jax.tasks.labelled import Labelled
 from bert_jax.tasks.metrics import text_metrics
 from bert_jax.tasks.protocol import Mistake, Outcome, Tally
@@ -42,6 +43,8 @@ class Generate(Labelled):
     """
 
     name = "generate"
+    keys = (*LABELLED, "data.text_pair", "data.keep", "head.beams")
+    metrics = ("token_accuracy", "exact_match", "rouge_l", "chrf")
     form = "mapping"
     scores_with = ("rouge_score.rouge_scorer", "sacrebleu")
     lengths = (128, 256, 512)

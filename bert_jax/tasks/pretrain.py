@@ -27,6 +27,7 @@ from bert_jax.model.layers import take_positions
 from bert_jax.model.noise import RowKeys
 from bert_jax.tasks.fill_mask import FillMask
 from bert_jax.tasks.head import Head, pipeline_usage
+from bert_jax.tasks.keys import ENCODER
 from bert_jax.tasks.protocol import Outcome, Source, Tally, Task, class_losses
 from bert_jax.tasks.unlabelled import Documents, Unlabelled
 from bert_jax.text.tokenizer import Tokenizer
@@ -39,6 +40,14 @@ _MOST_EPOCHS = 15  # A small corpus is only memorised after that.
 @dataclass(frozen=True)
 class Pretrain(Unlabelled):
     name = "pretrain"
+    keys = (*ENCODER, "data.layout", "data.mask_rate", "data.whole_word", "data.sentence_task")
+    metrics = (
+        "masked_lm_loss",
+        "masked_lm_accuracy",
+        "mask_token_loss",
+        "next_sentence_loss",
+        "next_sentence_accuracy",
+    )
     start = "counted"
 
     sentence_task: str = "nsp"

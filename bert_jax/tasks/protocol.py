@@ -73,6 +73,8 @@ class Source(ABC):
 class Task(Head, ABC):
     """A head that can be trained."""
 
+    keys: ClassVar[tuple[str, ...]]  # that it uses, of the config keys that not all tasks use
+    metrics: ClassVar[tuple[str, ...]]  # that `train.metric` may name, besides "loss"
     streams: ClassVar[bool] = True  # whether `train` writes records, or keeps rows in memory
     start: ClassVar[str] = "position_aware"  # the default of `train.start`
     scores_with: ClassVar[tuple[str, ...]] = ()  # slow imports, made while the step compiles
@@ -81,6 +83,11 @@ class Task(Head, ABC):
     @abstractmethod
     def metric(self) -> str | None:
         """The held-out metric that chooses the best parameters. None takes the last."""
+
+    @property
+    def undefined_metrics(self) -> tuple[str, ...]:
+        """Those of `metrics` that its data rules out."""
+        return ()
 
     @classmethod
     @abstractmethod
@@ -118,6 +125,10 @@ class Task(Head, ABC):
     def can_reuse(self, part: str, earlier: Head) -> bool:
         """Whether a part of `init_from`, whose head is `earlier`, means the same in this task."""
         return True
+
+    def inherited(self, part: str, earlier: Head, given: Params, fresh: Params) -> Params:
+        """How a part that can be reused starts. `fresh` is how it would start without `given`."""
+        return given
 
     def score(self, inputs: Sequence[Input], outputs: Outputs) -> dict[str, Any]:
         """Metrics that need the outputs of a whole split."""

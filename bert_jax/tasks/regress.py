@@ -17,6 +17,7 @@ from bert_jax.model.bert import Bert, Params
 from bert_jax.model.config import ModelConfig
 from bert_jax.model.noise import RowKeys
 from bert_jax.tasks.head import Features, Head
+from bert_jax.tasks.keys import SENTENCE
 from bert_jax.tasks.labels import label_config, stock_labels
 from bert_jax.tasks.metrics import regression_metrics
 from bert_jax.tasks.protocol import Mistake, Tally
@@ -29,6 +30,8 @@ class Regress(Sentence):
     """The head learns standardised targets, whatever their units. An export folds the units in."""
 
     name = "regress"
+    keys = (*SENTENCE, "data.no_label")
+    metrics = ("rmse", "pearson", "spearman")
     scores_with = ("scipy.stats",)
     target = "number"
 

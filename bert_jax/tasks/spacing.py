@@ -21,6 +21,7 @@ from bert_jax.model.config import ModelConfig
 from bert_jax.model.layers import take_positions
 from bert_jax.model.noise import RowKeys
 from bert_jax.tasks.head import Features
+from bert_jax.tasks.keys import ENCODER
 from bert_jax.tasks.labelled import Files, Labelled
 from bert_jax.tasks.metrics import spacing_metrics
 from bert_jax.tasks.protocol import Mistake, Outcome, Source, Tally
@@ -42,6 +43,15 @@ class Spacing(Tag):
     """
 
     name = "spacing"
+    keys = (
+        *ENCODER,
+        "data.fold",
+        "data.noisy",
+        "data.mask_rate",
+        "head.dropout",
+        "train.class_weights",
+    )
+    metrics = ("precision", "recall", "f1", "boundary_f1", "exact_match")
     form = "text"
     default_size: ClassVar = {
         "num_hidden_layers": 4,

@@ -20,6 +20,7 @@ from bert_jax.model.config import ModelConfig
 from bert_jax.model.layers import take_positions
 from bert_jax.model.noise import RowKeys
 from bert_jax.tasks.head import Features
+from bert_jax.tasks.keys import LABELLED
 from bert_jax.tasks.linear import Linear
 from bert_jax.tasks.metrics import answer_metrics
 from bert_jax.tasks.protocol import Mistake, Tally
@@ -38,6 +39,8 @@ class Span(Linear):
     """A window that lacks the answer points at its [CLS]."""
 
     name = "span"
+    keys = (*LABELLED, "data.text_pair")
+    metrics = ("exact_match", "f1")
     form = "question"
     lengths = (_LENGTH,)
 

@@ -21,6 +21,7 @@ from bert_jax.model.config import ModelConfig
 from bert_jax.model.noise import RowKeys
 from bert_jax.tasks.entities import entities, marks_entities
 from bert_jax.tasks.head import Features, pipeline_usage
+from bert_jax.tasks.keys import CLASSES, LABELLED
 from bert_jax.tasks.labels import Categorical, given_names, stock_labels
 from bert_jax.tasks.metrics import tagging_metrics
 from bert_jax.tasks.protocol import Mistake, Tally
@@ -40,6 +41,8 @@ class Tag(Categorical):
     """A unit's first token carries its tag, in the one window where it has the most context."""
 
     name = "tag"
+    keys = (*LABELLED, *CLASSES, "head.dropout")
+    metrics = ("accuracy", "precision", "recall", "f1", "macro_f1")
     form = "tokens"
 
     @property

@@ -31,6 +31,14 @@ _STEP_TOKENS = 65_536  # A step makes many updates, so this only spreads the cos
 @dataclass(frozen=True)
 class Word2Vec(TableTask, Unlabelled):
     name = "word2vec"
+    keys = (
+        "data.layout",
+        "vectors.method",
+        "vectors.window",
+        "vectors.negatives",
+        "vectors.subsample",
+    )
+    metrics = ()
 
     method: str = VectorSettings.method
     window: int = VectorSettings.window

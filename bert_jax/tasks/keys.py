@@ -1,0 +1,14 @@
+"""Groups of the config keys that only some tasks use. `Task.keys` lists a task's."""
+
+ENCODER = (
+    *("init_from", "init_vectors", "model_config"),
+    *("train.optimizer", "train.weight_decay", "train.clip_norm", "train.layer_decay"),
+    *("train.dropout", "train.attention_dropout", "train.freeze", "train.start"),
+    *("train.precision", "train.attention", "train.accumulation", "train.remat", "mesh.fsdp"),
+)
+LABELLED = (*ENCODER, "data.label", "data.fold")
+SENTENCE = (
+    *(*LABELLED, "data.text_pair", "data.keep"),
+    *("head.pooling", "head.layers", "head.dropout"),
+)
+CLASSES = ("data.label_names", "train.class_weights")
