@@ -11,7 +11,7 @@ from unicodedata import normalize
 
 import numpy as np
 
-from bert_jax.tasks.entities import entities, marks_entities
+from bert_jax.text.tags import entities, tag_scheme
 
 _MOST_CONFUSION_LABELS = 100
 
@@ -83,10 +83,10 @@ def tagging_metrics(
     pairs = list(zip(true, guessed, strict=True))
     hits = [a == b for tags, guesses in pairs for a, b in zip(tags, guesses, strict=True)]
     accuracy = {"accuracy": sum(hits) / max(1, len(hits))}
-    if not marks_entities(labels):
+    if not (scheme := tag_scheme(labels)):
         return accuracy
     wanted, found = (
-        {(*entity, number) for number, tags in enumerate(side) for entity in entities(tags)}
+        {(*entity, number) for number, tags in enumerate(side) for entity in entities(tags, scheme)}
         for side in (true, guessed)
     )
     tallies = [Counter(entity[0] for entity in side) for side in (wanted & found, found, wanted)]

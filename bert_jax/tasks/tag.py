@@ -19,13 +19,13 @@ from bert_jax.data.windows import windows
 from bert_jax.model.bert import Bert, Params
 from bert_jax.model.config import ModelConfig
 from bert_jax.model.noise import RowKeys
-from bert_jax.tasks.entities import entities, marks_entities
 from bert_jax.tasks.head import Features, pipeline_usage
 from bert_jax.tasks.keys import CLASSES, LABELLED
 from bert_jax.tasks.labels import Categorical, given_names, stock_labels
 from bert_jax.tasks.metrics import tagging_metrics
 from bert_jax.tasks.protocol import Mistake, Tally
 from bert_jax.text.characters import character_id, marks
+from bert_jax.text.tags import EntityTag, entities, tag_scheme
 from bert_jax.text.tokenizer import Tokenizer
 
 UNTAGGED = -1
@@ -51,7 +51,15 @@ class Tag(Categorical):
 
     @property
     def metric(self) -> str:
-        return "f1" if marks_entities(self.labels) else "accuracy"
+        return "f1" if self._scheme else "accuracy"
+
+    @property
+    def undefined_metrics(self) -> tuple[str, ...]:
+        return () if self._scheme else ("precision", "recall", "f1", "macro_f1")
+
+    @functools.cached_property
+    def _scheme(self) -> dict[str, EntityTag]:
+        return tag_scheme(self.labels)
 
     @property
     def spare_parts(self) -> tuple[str, ...]:
@@ -144,10 +152,10 @@ class Tag(Categorical):
             "words": [text[start:stop] for start, stop in units],
             "tags": tags,
         }
-        if not marks_entities(self.labels):
+        if not self._scheme:
             return prediction | {"offsets": [list(unit) for unit in units]}
         found = []
-        for label, first, after in entities(tags):
+        for label, first, after in entities(tags, self._scheme):
             start, end = units[first][0], units[after - 1][1]
             score = sum(scores[first:after]) / (after - first)
             found.append(

@@ -1,13 +1,10 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy import stats
-from seqeval.metrics import classification_report, sequence_labeling
+from seqeval.metrics import classification_report
 from sklearn import metrics as sk
 
 from bert_jax.tasks import metrics
-from bert_jax.tasks.entities import entities
 
 TAGS = ["O", *(f"{mark}-{kind}" for mark in "BIES" for kind in ("PER", "creative-work"))]
 
@@ -51,13 +48,6 @@ def test_regression_equals_scipy_and_what_is_undefined_is_left_out():
         }
     )
     assert list(metrics.regression_metrics(true[:, :1], 0 * guess[:, :1], "a")) == ["rmse"]
-
-
-@given(st.lists(st.sampled_from(TAGS), max_size=30))
-def test_entities_are_seqevals(tags):
-    assert [(kind, a, b - 1) for kind, a, b in entities(tags)] == sequence_labeling.get_entities(
-        tags
-    )
 
 
 def test_entity_scores_equal_seqeval_and_plain_tags_have_only_accuracy():
