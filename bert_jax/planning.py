@@ -128,7 +128,7 @@ class Setup:
                 say(f"{fate}: {', '.join(left)}")
         for part in taken:
             given = pretrained.params[part]
-            params[part] = self.task.inherited(part, pretrained.task, given, params[part])
+            params[part] = self.task.inherited(part, pretrained.task, given, params.get(part, {}))
         return params
 
     def _inform(self, params: Params, vectors: Bundle | None) -> None:
