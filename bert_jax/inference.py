@@ -1,24 +1,28 @@
 """`load`, and a loaded encoder as Python users see it."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
 
+from bert_jax.arguments import Texts, to_encode, to_predict
+from bert_jax.batch import Examples
 from bert_jax.bundle import Bundle
-from bert_jax.config import PoolingName, PrecisionName, convert
-from bert_jax.console import say
+from bert_jax.config import Keep, PoolingName, PrecisionName, convert
 from bert_jax.data.chunks import chunked
 from bert_jax.data.inputs import Input
 from bert_jax.data.truncation import encode_inputs
 from bert_jax.errors import UserError
-from bert_jax.loaded import Loaded, Texts, as_inputs, in_chunks, shaped_like
+from bert_jax.interop.sentence_transformers import Recipe
+from bert_jax.loaded import Loaded, in_chunks
 from bert_jax.loading import load_bundle
+from bert_jax.screening import Losses
 from bert_jax.tasks.head import Head
 from bert_jax.tasks.protocol import TableTask
 from bert_jax.tasks.vectors import Pooled, WordStates, all_states, choose_layers, word_examples
+from bert_jax.text.tokenizer import Tokenizer
 from bert_jax.training import hardware
 from bert_jax.vector_model import VectorModel
 
@@ -42,49 +46,57 @@ class Model(Loaded):
             lambda **options: self.task.predictor(self.config, **options)
         )
 
-    def predictions(self, inputs: Iterable[Input], **options: Any) -> Iterator[Any]:
+    def _predictions(self, inputs: Iterable[Input], **options: Any) -> Iterator[Any]:
         head: Head = self._predictor(**options)
-        cuts = _Cuts(head.max_length)
-        for chunk in in_chunks(inputs):
+        losses = Losses(self.tokenizer, head.max_length)
+        for chunk in self._screen.checked(chunked(inputs, head.cost), self.tokenizer):
             features = head.featurize(chunk)
-            cuts.add(features.cut)
+            losses.add(chunk, features.examples, features.cut)
             yield from head.decode(chunk, features, self._runner(head.infer, features.examples))
-        cuts.report()
+        losses.report()
 
     def fill_mask(self, texts: Texts, top_k: int = 5) -> Any:
         """For each [MASK] of each text, its likeliest tokens."""
         if "masked_lm" not in self._bundle.params:
             raise UserError("This model has no masked-LM head, so it cannot fill masks.")
-        filled = self.predictions(as_inputs(texts), top_k=top_k)
-        return shaped_like(texts, [prediction["masks"] for prediction in filled])
+        given = to_predict(texts, self.task)
+        filled = self._predictions(given.inputs, top_k=top_k)
+        return given.shaped([prediction["masks"] for prediction in filled])
 
     def hidden_states(self, texts: Texts) -> Any:
         """A [layers + 1, tokens, hidden] array for each text. The first layer is the embeddings."""
-        states, cuts = [], _Cuts(self.config.max_position_embeddings)
-        for chunk in in_chunks(as_inputs(texts)):
-            examples, cut = encode_inputs(chunk, self.tokenizer, cuts.max_length)
-            cuts.add(cut)
+        given, states = to_encode(texts, self.task), []
+        length = self.config.max_position_embeddings
+        for examples in self._encoded(given.inputs, self.tokenizer, length):
             tokens = self._exact_runner(all_states, examples).per_token["states"].swapaxes(0, 1)
             states += np.split(tokens, examples.lengths.cumsum()[:-1], axis=1)
-        cuts.report()
-        return shaped_like(texts, states)
+        return given.shaped(states)
 
-    def embeddings(
+    def _embeddings(
         self,
         inputs: Iterable[Input],
-        pooling: PoolingName | None = None,
-        layers: int | Sequence[int] = 1,
-        normalize: bool | None = None,
+        pooling: PoolingName | None,
+        layers: int | Sequence[int],
+        normalize: bool | None,
+        prompt: str | None,
     ) -> Iterator[np.ndarray]:
-        pooled, cuts = self._pooled(pooling, layers, normalize), _Cuts(self._embedded_length)
-        yield np.zeros((0, len(pooled.layers) * self.config.hidden_size), np.float32)
-        for chunk in in_chunks(inputs):
-            if self._bundle.recipe.lowercase:
-                chunk = [item._replace(text=item.text.lower()) for item in chunk]
-            examples, cut = encode_inputs(chunk, self.tokenizer, cuts.max_length)
-            cuts.add(cut)
+        pooled = self._pooled(pooling, layers, normalize, prompt)
+        prompt = self._recipe.prompt if prompt is None else prompt
+        whole = len(pooled.layers) * self.config.hidden_size
+        yield np.zeros((0, min(pooled.width or whole, whole)), np.float32)
+        for examples in self._encoded(inputs, self._embedder, self._embedded_length, prompt):
             yield self._runner(pooled, examples).per_example["vectors"]
-        cuts.report()
+
+    def _encoded(
+        self, inputs: Iterable[Input], tokenizer: Tokenizer, length: int, prompt: str = ""
+    ) -> Iterator[Examples]:
+        losses = Losses(tokenizer, length)
+        keep: Keep = "tail" if tokenizer.conventions.keeps_tail else "head"
+        for chunk in self._screen.checked(in_chunks(inputs), tokenizer):
+            examples, cut = encode_inputs(chunk, tokenizer, length, keep, prompt)
+            losses.add(chunk, examples, cut)
+            yield examples
+        losses.report()
 
     def warm_up(self, method: Literal["predict", "embed"] = "predict", **options: Any) -> Self:
         """Compiles a method, with its options, for one text of any length: no such call waits."""
@@ -113,29 +125,31 @@ class Model(Loaded):
         pooling: PoolingName | None = None,
         layers: int | Sequence[int] = 1,
         normalize: bool | None = None,
+        prompt: str | None = None,
     ) -> Pooled:
+        """A pooling that is named replaces all that a sentence-transformers model does after."""
+        chosen = choose_layers(layers, self.config.num_hidden_layers)
+        if pooling:
+            return Pooled(convert("pooling", pooling, PoolingName), chosen, bool(normalize))
+        recipe = self._recipe
+        recipe.require_supported("Name a pooling to embed without that.", prompt)
+        width = recipe.width if len(chosen) == 1 else None
+        if normalize is None:
+            return Pooled(recipe.pooling, chosen, recipe.normalize, width, cuts_last=True)
+        return Pooled(recipe.pooling, chosen, normalize, width)
+
+    @cached_property
+    def _recipe(self) -> Recipe:
+        """That of a cross-encoder says nothing about vectors."""
         recipe = self._bundle.recipe
-        return Pooled(
-            convert("pooling", pooling or recipe.pooling, PoolingName),
-            choose_layers(layers, self.config.num_hidden_layers),
-            recipe.normalize and not pooling if normalize is None else normalize,
-        )
+        return Recipe() if recipe.kind == "CrossEncoder" else recipe
+
+    @cached_property
+    def _embedder(self) -> Tokenizer:
+        return self.tokenizer.lowercased() if self._recipe.lowercase else self.tokenizer
 
     @property
     def _embedded_length(self) -> int:
-        return min(self._bundle.recipe.max_length or 2**31, self.config.max_position_embeddings)
-
-
-class _Cuts:
-    """Long texts are never cut silently."""
-
-    def __init__(self, max_length: int) -> None:
-        self.max_length, self._cut, self._total = max_length, 0, 0
-
-    def add(self, cut: np.ndarray) -> None:
-        self._cut += int(np.sum(cut))
-        self._total += len(cut)
-
-    def report(self) -> None:
-        if self._cut:
-            say(f"{self._cut:,} of {self._total:,} texts were cut to {self.max_length} tokens.")
+        positions = self.config.max_position_embeddings
+        usual = self.tokenizer.conventions.length_within(positions)
+        return min(self._recipe.max_length or usual, positions)

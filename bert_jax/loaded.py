@@ -1,6 +1,5 @@
 """What every loaded model can do, be it an encoder or a table of vectors."""
 
-import dataclasses
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,20 +10,20 @@ from typing import Any
 import jax
 import numpy as np
 
+from bert_jax.arguments import Texts, to_encode, to_predict
 from bert_jax.bundle import Bundle
-from bert_jax.config import DataSettings, PoolingName, PrecisionName
+from bert_jax.config import DataSettings, PoolingName, PrecisionName, convert, key_types
 from bert_jax.data.chunks import chunked
 from bert_jax.data.inputs import Input
 from bert_jax.errors import UserError
 from bert_jax.loading import load_bundle
 from bert_jax.model.bert import count_parameters
 from bert_jax.runner import Runner
+from bert_jax.screening import Screen
 from bert_jax.storage import as_path, require_unused, whole_folder
+from bert_jax.tasks.head import Head
 from bert_jax.tasks.protocol import Task
 from bert_jax.training import hardware
-
-Text = str | tuple[str, str] | Input  # a tuple is a pair, or a question and its context
-Texts = str | Iterable[Text]
 
 
 class Loaded(ABC):
@@ -36,11 +35,15 @@ class Loaded(ABC):
         self.num_parameters = count_parameters(bundle.params)
 
     def predict(self, texts: Texts, **options: Any) -> Any:
-        return shaped_like(texts, list(self.predictions(as_inputs(texts), **options)))
+        given = to_predict(texts, self.task)
+        return given.shaped(list(self._predictions(given.inputs, **options)))
+
+    def predictions(self, inputs: Texts, **options: Any) -> Iterator[Any]:
+        """`predict` over a stream, in flat memory."""
+        return self._predictions(to_predict(inputs, self.task).inputs, **options)
 
     @abstractmethod
-    def predictions(self, inputs: Iterable[Input], **options: Any) -> Iterator[Any]:
-        """`predict` over a stream, in flat memory."""
+    def _predictions(self, inputs: Iterable[Input], **options: Any) -> Iterator[Any]: ...
 
     def embed(
         self,
@@ -48,31 +51,48 @@ class Loaded(ABC):
         pooling: PoolingName | None = None,
         layers: int | Sequence[int] = 1,
         normalize: bool | None = None,
+        prompt: str | None = None,
     ) -> np.ndarray:
         """A vector for each text: by default the last layer's mean, or sentence-transformers' own.
 
         `layers` is the last N, or a list with 0 for the embeddings. Their vectors are concatenated.
+        `prompt` precedes each text, in place of the model's default prompt.
         """
-        parts = self.embeddings(as_inputs(texts), pooling, layers, normalize)
-        return shaped_like(texts, np.concatenate(list(parts)))
+        given = to_encode(texts, self.task)
+        parts = self._embeddings(given.inputs, pooling, layers, normalize, prompt)
+        return given.shaped(np.concatenate(list(parts)))
 
-    @abstractmethod
     def embeddings(
         self,
-        inputs: Iterable[Input],
+        inputs: Texts,
         pooling: PoolingName | None = None,
         layers: int | Sequence[int] = 1,
         normalize: bool | None = None,
+        prompt: str | None = None,
     ) -> Iterator[np.ndarray]:
         """`embed` over a stream, some rows at a time, starting with none."""
+        given = to_encode(inputs, self.task)
+        return self._embeddings(given.inputs, pooling, layers, normalize, prompt)
+
+    @abstractmethod
+    def _embeddings(
+        self,
+        inputs: Iterable[Input],
+        pooling: PoolingName | None,
+        layers: int | Sequence[int],
+        normalize: bool | None,
+        prompt: str | None,
+    ) -> Iterator[np.ndarray]: ...
 
     def embed_word(
         self, texts: Texts, word: str, occurrence: int = 0, layers: int | Sequence[int] = 1
     ) -> np.ndarray:
         """The vector of `word` as it stands in each text: the mean over its tokens."""
-        inputs = list(as_inputs(texts))
+        column = {"text": self.task.columns.get("text", "text")}
+        given = to_predict(texts, Head(self.tokenizer, columns=column))  # which reads no pairs
+        inputs = list(given.inputs)
         spans = [_find(word, item, occurrence) for item in inputs]
-        return shaped_like(texts, self._word_vectors(inputs, spans, layers))
+        return given.shaped(self._word_vectors(inputs, spans, layers))
 
     @abstractmethod
     def _word_vectors(
@@ -85,13 +105,15 @@ class Loaded(ABC):
         from bert_jax.preparation import read_split
         from bert_jax.training.evaluation import Evaluator
 
-        keys = {field.name for field in dataclasses.fields(DataSettings)} & options.keys()
-        data = DataSettings(**{key: options.pop(key) for key in keys})
+        types = key_types(DataSettings)
+        keys = types.keys() & options.keys()
+        data = DataSettings(**{key: convert(key, options.pop(key), types[key]) for key in keys})
         task = self.task.predictor(self.config, **options) if options else self.task
         if not isinstance(task, Task):
             raise UserError("This model has no head to evaluate. Fine-tune it first.")
-        shards, runner = read_split(task, str(source), data, self.config), self._exact_runner
-        rows = hardware.inference_rows(shards.row_length)
+        shards = read_split(task, str(source), data, self.config)
+        self._screen.check_split(shards, task.max_length)
+        runner, rows = self._exact_runner, hardware.inference_rows(shards.row_length)
         return Evaluator(task, runner.bert, runner.mesh, rows)(runner.params, shards).scores
 
     def save(self, folder: str | Path) -> None:
@@ -105,27 +127,16 @@ class Loaded(ABC):
                 raise OSError(f"{folder} did not read back as it was written. Check the disk.")
 
     @cached_property
+    def _screen(self) -> Screen:
+        return Screen(self._bundle)
+
+    @cached_property
     def _runner(self) -> Runner:
         return Runner(self._bundle, self._precision)
 
     @cached_property
     def _exact_runner(self) -> Runner:
         return Runner(self._bundle, "float32") if self._precision == "auto" else self._runner
-
-
-def as_inputs(texts: Texts) -> Iterator[Input]:
-    for number, item in enumerate([texts] if isinstance(texts, str) else texts):
-        if isinstance(item, Input):
-            yield item
-            continue
-        parts = item if isinstance(item, tuple | list) else [item]
-        if len(parts) not in (1, 2) or not all(isinstance(part, str) for part in parts):
-            raise UserError(f"Text {number} is {item!r:.60}. Give a string, or a pair of them.")
-        yield Input(parts[0], parts[1] if parts[1:] else None, where=f"text {number}")
-
-
-def shaped_like(texts: Texts, results: Any) -> Any:
-    return results[0] if isinstance(texts, str) else results
 
 
 def in_chunks(inputs: Iterable[Input]) -> Iterator[list[Input]]:

@@ -17,6 +17,7 @@ from bert_jax.training.kernels import choose_kernels
 from bert_jax.training.sharding import ROWS, WHOLE, make_mesh, per_device, place
 
 Infer = Callable[[Bert, Batch], Outputs]  # Equal ones share their compiled programs.
+_SEGMENTS = "encoder/embeddings/types"
 _SHORTEST = 16
 _SHORT = 64  # Shorter rows would save little attention, and pack worse.
 
@@ -32,6 +33,11 @@ class Runner:
             for path, array in by_path(bundle.params).items()
             if path.startswith("encoder") and path.endswith("kernel")
         }
+        if bundle.is_imported and not bundle.task.tokenizer.conventions.has_segments:
+            # Its library puts every token in the first segment.
+            cast[_SEGMENTS] = by_path(bundle.params)[_SEGMENTS][:1].repeat(
+                config.type_vocab_size, 0
+            )
         self.params = place(from_paths(by_path(bundle.params) | cast), self.mesh, WHOLE)
         self._run = jax.jit(
             self._infer, static_argnums=1, compiler_options=hardware.compiler_options()

@@ -52,7 +52,7 @@ class VectorModel(Loaded):
             weights[word] += sign
         return self._around(weights, top_k)
 
-    def predictions(self, inputs: Iterable[Input], **options: Any) -> Iterator[Any]:
+    def _predictions(self, inputs: Iterable[Input], **options: Any) -> Iterator[Any]:
         """The nearest words to each input; none for one without a vector."""
         top_k = options.pop("top_k", 10)
         self.task.predictor(self.config, **options)
@@ -60,21 +60,22 @@ class VectorModel(Loaded):
             found = self.nearest(item.text, top_k) if item.text in self else []
             yield {"nearest": [{"word": word, "score": score} for word, score in found]}
 
-    def embeddings(
+    def _embeddings(
         self,
         inputs: Iterable[Input],
-        pooling: PoolingName | None = None,
-        layers: int | Sequence[int] = 1,
-        normalize: bool | None = None,
+        pooling: PoolingName | None,
+        layers: int | Sequence[int],
+        normalize: bool | None,
+        prompt: str | None,
     ) -> Iterator[np.ndarray]:
         """The mean or maximum over the words that have a vector."""
         from scipy.sparse import csr_array
 
-        if pooling not in (None, "mean", "max") or layers != 1:
-            raise UserError("Static vectors have no layers and no [CLS]. Pool by mean or max.")
+        if pooling not in (None, "mean", "max") or layers != 1 or prompt:
+            raise UserError("Static vectors have no layers, prompt or [CLS]. Pool by mean or max.")
         yield self.vectors[:0]
         empty = 0
-        for chunk in in_chunks(inputs):
+        for chunk in self._screen.checked(in_chunks(inputs), self.tokenizer):
             ids, sizes = self.tokenizer.encode_ids([f"{i.text} {i.pair or ''}" for i in chunk])
             known = self._rows[ids] >= 0
             edges = np.append(0, known.cumsum())[np.append(0, sizes.cumsum())]

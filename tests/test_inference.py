@@ -2,6 +2,7 @@ import io
 import json
 import os
 import pty
+import re
 import subprocess
 import sys
 
@@ -107,13 +108,52 @@ def test_sentence_transformers_pooling_is_the_default_and_survives_export(hub, t
     np.testing.assert_allclose(model.embed(text, "mean"), mean, atol=1e-4)
 
 
-def test_a_sentence_transformers_module_that_we_lack_is_not_ignored(stock_model):
-    _, folder = stock_model("BertModel")
-    (folder / "modules.json").write_text('[{"type": "sentence_transformers.models.Dense"}]')
-    with pytest.raises(UserError, match="uses Dense"):
-        bert_jax.load(folder).embed("a")
+def test_an_encoder_without_a_head_cannot_predict(stock_model):
     with pytest.raises(UserError, match="no head"):
-        bert_jax.load(folder).predict("a")
+        bert_jax.load(stock_model("BertModel")[1]).predict("a")
+
+
+@pytest.fixture(scope="module")
+def classifier(stock_model):
+    _, folder = stock_model("BertForSequenceClassification", num_hidden_layers=1, num_labels=3000)
+    return bert_jax.load(folder, "float32")
+
+
+def test_with_many_labels_the_first_result_comes_before_much_is_read(classifier):
+    texts = iter(["a name"] * 5000)
+    assert len(next(classifier.predictions(texts))["probabilities"]) == 3000
+    assert len(list(texts)) > 4500
+
+
+def test_evaluate_counts_cut_texts_and_checks_its_options(classifier, tmp_path, capsys):
+    rows = [f"{'a name ' * length},LABEL_{length}" for length in (1, 2, 50, 60, 70)]
+    (path := tmp_path / "a.csv").write_text("\n".join(["text,label", *rows]))
+    assert classifier.evaluate(path, limit="5")["examples"] == 5
+    assert "3 of 5 texts were cut to 64 tokens" in capsys.readouterr().err
+    with pytest.raises(UserError, match="limit is -1"):
+        classifier.evaluate(path, limit=-1)
+
+
+def test_texts_that_the_vocabulary_lacks_are_refused(classifier, tmp_path):
+    thai = ["สวัสดี ครับ", "อาหาร อร่อย มาก", "ขอบคุณ มาก ครับ"] * 3
+    (path := tmp_path / "a.csv").write_text(
+        "text,label\n" + "".join(f"{text},LABEL_1\n" for text in thai), encoding="utf-8"
+    )
+    for call, texts in [
+        (classifier.embed, thai),
+        (classifier.predict, thai),
+        (classifier.evaluate, path),
+    ]:
+        with pytest.raises(UserError, match="50% of the tokens of these texts are unknown"):
+            call(texts)
+
+
+def test_one_unknown_text_among_many_is_named_and_stops_nothing(masked_lm, documents, capsys):
+    model, emoji = masked_lm[0], "😀 " * 30
+    assert len(model.embed([*documents[:30], emoji])) == 31
+    assert re.search("1 of 31 texts are half or more unknown.*text 30", capsys.readouterr().err)
+    for text in [*documents[:10], emoji]:
+        model.embed(text)
 
 
 def test_the_embed_command_writes_a_row_for_each_line(

@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 
+import jax
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -14,7 +15,10 @@ import transformers
 
 import bert_jax
 from bert_jax import UserError
+from bert_jax.loading import load_bundle
 from bert_jax.tensorflow import has_tensorflow, tensorflow
+from bert_jax.training.checkpoint import Checkpoints, read_params
+from bert_jax.training.step import State
 
 TEXTS = ["The value of an expression is computed first.", "", "A name"]
 CLASSES = [
@@ -148,6 +152,9 @@ def test_koberts_layout_loads_without_its_code_and_exports(kobert_folder, tmp_pa
     [
         ({"model_type": "roberta"}, "'roberta' model. bert-jax runs BERT and ALBERT only"),
         ({"position_embedding_type": "relative_key"}, "supports only absolute"),
+        ({"is_causal": True}, "is_causal=True"),
+        ({"auto_map": {"AutoModel": "own.Model"}}, "auto_map"),
+        ({"quantization_config": {"bits": 8}}, "quantization_config"),
         ({"hidden_act": "swish"}, "hidden_act in .* is 'swish'"),
         ({"intermediate_size": 64}, r"intermediate.dense.bias has sizes \(48,\).*\(64,\)"),
         ({"num_hidden_layers": 4}, r"lacks the tensor encoder\.layer\.3"),
@@ -171,6 +178,74 @@ def test_cut_off_or_missing_weights_are_named(stock_model, command):
     weights.unlink()
     with pytest.raises(UserError, match="has no weights"):
         bert_jax.load(folder)
+
+
+@pytest.mark.parametrize("is_ours", [True, False])
+def test_weights_with_a_half_zeroed_are_refused(stock_model, tmp_path, is_ours):
+    _, folder = stock_model("BertModel")
+    if is_ours:
+        bert_jax.load(folder).save(folder := tmp_path / "out")
+    content = (weights := folder / "model.safetensors").read_bytes()
+    weights.write_bytes(content[: len(content) // 2].ljust(len(content), b"\0"))
+    with pytest.raises(UserError, match="checksum is wrong" if is_ours else "is all zeros"):
+        bert_jax.load(folder)
+
+
+def test_one_changed_bit_of_an_export_is_noticed_and_exports_are_identical(stock_model, tmp_path):
+    model = bert_jax.load(stock_model("BertModel", num_hidden_layers=1)[1])
+    for number in range(6):
+        model.save(tmp_path / str(number))
+    (content,) = {path.read_bytes() for path in tmp_path.glob("*/model.safetensors")}
+    (tmp_path / "0/model.safetensors").write_bytes(
+        content[:-4] + bytes([content[-4] ^ 1]) + content[-3:]
+    )
+    with pytest.raises(UserError, match="checksum is wrong"):
+        bert_jax.load(tmp_path / "0")
+
+
+@pytest.mark.parametrize(
+    ("name", "factor", "message"),
+    [
+        ("bert.encoder.layer.1.output.dense.bias", np.nan, "layer_1/output/bias is not finite"),
+        ("cls.predictions.decoder.weight", 2, "only tied ones"),
+    ],
+)
+def test_weights_that_cannot_be_right_are_refused(stock_model, name, factor, message):
+    reference, folder = stock_model("BertForMaskedLM")
+    tensors = {key: tensor.numpy() for key, tensor in reference.state_dict().items()}
+    tensors[name] = tensors[name] * factor
+    safetensors.numpy.save_file(tensors, folder / "model.safetensors")
+    with pytest.raises(UserError, match=message):
+        bert_jax.load(folder)
+
+
+def test_our_model_loads_after_transformers_has_trained_it_further(toy_run, tmp_path):
+    model = transformers.BertForMaskedLM.from_pretrained(toy_run / "model")
+    model.bert.embeddings.position_embeddings.weight.data *= 1.5
+    model.save_pretrained(folder := shutil.copytree(toy_run / "model", tmp_path / "model"))
+    assert_loads_as(model.eval(), folder)
+
+
+def test_an_albert_config_has_alberts_defaults(stock_model):
+    reference, folder = stock_model("AlbertModel")
+    config = json.loads((folder / "config.json").read_text())
+    del config["hidden_act"]
+    (folder / "config.json").write_text(json.dumps(config))
+    assert bert_jax.load(folder).config.hidden_act == reference.config.hidden_act == "gelu_new"
+
+
+def test_an_unfinished_workdir_gives_its_best_model(toy_run, tmp_path):
+    run = shutil.copytree(toy_run, tmp_path / "run")
+    best = read_params(run / "checkpoints", 20)
+    worse = jax.tree.map(lambda leaf: leaf / 2, best)
+    with Checkpoints(run / "checkpoints", keep=1) as checkpoints:
+        notes = {"step": 30, "best": {"step": 20, "scores": {"masked_lm_loss": 1.0}}}
+        checkpoints.save(30, State(worse, {"count": np.zeros(1, np.int32)}), notes, best)
+    finished, unfinished = load_bundle(toy_run), load_bundle(run)
+    np.testing.assert_equal(unfinished.params, finished.params)
+    assert unfinished.history["steps"] == 20
+    last = load_bundle(run, step=30).params["pooler"]
+    np.testing.assert_equal(last, worse["pooler"])
 
 
 def test_a_head_that_transformers_replaced_is_recognised_anew(toy_run, tmp_path):

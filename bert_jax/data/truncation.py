@@ -15,11 +15,15 @@ _MOST_PER_TOKEN = 200  # characters, on average over a text
 
 
 def encode_inputs(
-    inputs: Sequence[Input], tokenizer: Tokenizer, max_length: int, keep: Keep = "head"
+    inputs: Sequence[Input],
+    tokenizer: Tokenizer,
+    max_length: int,
+    keep: Keep = "head",
+    prompt: str = "",
 ) -> tuple[Examples, np.ndarray]:
     """The examples, and whether each was cut. A pair loses from its longer text first."""
     paired = np.array([item.pair is not None for item in inputs], bool)
-    texts = [text for item in inputs for text in (item.text, item.pair or "")]
+    texts = [text for item in inputs for text in (prompt + item.text, item.pair or "")]
     end = max(100_000, _MOST_PER_TOKEN * max_length)  # No token between such ends could be kept.
     ids, lengths = tokenizer.encode_ids(
         [text if len(text) <= 2 * end else f"{text[:end]} {text[-end:]}" for text in texts]

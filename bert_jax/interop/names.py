@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from bert_jax.errors import UserError
 from bert_jax.model.bert import Params, by_path
 from bert_jax.model.config import ModelConfig
 
@@ -36,8 +37,11 @@ _HEADS = {
     "answer": ("qa_outputs", "qa_outputs"),
 }
 BODY_PARTS = ("encoder", "pooler")
-# Copies of other tensors, and constants.
-_REDUNDANT = ("predictions.decoder.weight", "predictions.decoder.bias", "embeddings.position_ids")
+_CONSTANTS = ("embeddings.position_ids", "embeddings.token_type_ids")
+_DECODER = {  # copies of these parameters
+    "predictions.decoder.weight": "encoder/embeddings/tokens",
+    "predictions.decoder.bias": "masked_lm/bias",
+}
 
 
 def torch_names(config: ModelConfig) -> dict[str, str]:
@@ -56,13 +60,11 @@ def torch_names(config: ModelConfig) -> dict[str, str]:
 
 
 def to_torch(params: Params, config: ModelConfig, with_head: bool = True) -> dict[str, np.ndarray]:
-    names, prefix = torch_names(config), f"{config.model_type}." * with_head
-    return {
-        prefix * path.startswith(BODY_PARTS) + names[path]: np.ascontiguousarray(
-            _turned(path, array)
-        )
-        for path, array in by_path(params).items()
-    }
+    names, tensors = torch_names(config), {}
+    for path, array in by_path(params).items():
+        prefix = f"{config.model_type}." if with_head and path.startswith(BODY_PARTS) else ""
+        tensors[prefix + names[path]] = np.ascontiguousarray(_turned(path, array))
+    return tensors
 
 
 def from_torch(
@@ -70,14 +72,25 @@ def from_torch(
 ) -> tuple[dict[str, np.ndarray], list[str]]:
     """The parameters by path, and the names of the tensors that have no place among them."""
     paths = {name: path for path, name in torch_names(config).items()}
-    found, unused = {}, []
+    found, decoder, unused = {}, {}, []
     for name, array in tensors.items():
         modern = name.removeprefix(f"{config.model_type}.")
         modern = modern.replace(".gamma", ".weight").replace(".beta", ".bias")
         if path := paths.get(modern):
             found[path] = _turned(path, array)
-        elif not name.endswith(_REDUNDANT):
+        elif path := _DECODER.get(modern.removeprefix("cls.")):
+            decoder[path] = _turned(path, array)
+        elif not name.endswith(_CONSTANTS):
             unused.append(name)
+    for path, copy in decoder.items():
+        # Published ALBERTs hold zeros as the second copy of their bias.
+        if copy.any() and not np.array_equal(found.setdefault(path, copy), copy, equal_nan=True):
+            if path != "masked_lm/bias":
+                raise UserError(
+                    "The model's predictions.decoder.weight differs from its embeddings. bert-jax "
+                    "supports only tied ones (tie_word_embeddings)."
+                )
+            found[path] = copy
     return found, unused
 
 

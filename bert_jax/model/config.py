@@ -11,6 +11,8 @@ from bert_jax.errors import UserError
 _ASSUMED = {
     "position_embedding_type": "absolute",
     "is_decoder": False,
+    "is_causal": False,
+    "add_cross_attention": False,
     "tie_word_embeddings": True,
     "num_hidden_groups": 1,
     "inner_group_num": 1,

@@ -69,9 +69,17 @@ class Head:
 
     def describes(self, values: dict[str, Any], params: Params, config: ModelConfig) -> bool:
         """Whether a config file still is what this head wrote."""
-        labels = self.stock_config(config).get("id2label")
-        same_class = "".join(values.get("architectures", [])).endswith(self.architecture(params))
-        return same_class and labels in (None, values.get("id2label"))
+        entries = self.exported_config(config)
+        kept = all(
+            values.get(key) == entries[key]
+            for key in ("id2label", "problem_type")
+            if key in entries
+        )
+        return kept and "".join(values.get("architectures", [])).endswith(self.architecture(params))
+
+    def as_published(self, max_length: int, prompt: str, activation: str | None) -> Self:
+        """This head of an imported model, given how its own library runs it."""
+        return dataclasses.replace(self, max_length=min(self.max_length, max_length))
 
     def architecture(self, params: Params) -> str:
         """The end of its class name in transformers."""
@@ -81,13 +89,25 @@ class Head:
         """What that class needs in `config.json`."""
         return {}
 
+    def exported_config(self, config: ModelConfig) -> dict[str, Any]:
+        """`stock_config`, as far as a stock class may act on it."""
+        return self.stock_config(config)
+
+    def exported_tokenizer(self, config: ModelConfig) -> Tokenizer:
+        """With the conventions by which transformers feeds the trained model as this head does."""
+        positions = config.max_position_embeddings
+        return self.tokenizer.with_bert_frame().with_conventions(
+            max_length=positions, keeps_tail=False
+        )
+
     def exported(self, params: Params) -> tuple[Self, Params]:
         """The same function, with anything that only training needs folded into the weights."""
         return self, params
 
     def usage(self) -> str:
         """PyTorch lines that use the model in `folder`, for its card."""
-        return pipeline_usage("feature-extraction", '"Some text."')
+        options = f", tokenize_kwargs=dict({tokenizer_options(self.tokenizer, self.max_length)})"
+        return pipeline_usage("feature-extraction", '"Some text."', options)
 
     @property
     def spare_parts(self) -> tuple[str, ...]:
@@ -111,6 +131,20 @@ class Head:
             raise UserError(f"A {self.name} model takes no option {', '.join(options)}.")
         return self
 
+    @property
+    def takes_pairs(self) -> bool:
+        """Whether it needs two texts."""
+        return "text_pair" in self.columns or self.form == "question"
+
+    @property
+    def reads_pairs(self) -> bool:
+        """Whether a second text counts, if there is one."""
+        return self.takes_pairs
+
+    def cost(self, item: Input) -> int:
+        """What an input and its prediction weigh, in characters. It bounds a chunk's memory."""
+        return item.cost
+
     def featurize(self, inputs: Sequence[Input]) -> Features:
         raise UserError("This model has no head to predict with. Use `embed`, or fine-tune it.")
 
@@ -120,6 +154,13 @@ class Head:
     def decode(self, inputs: Sequence[Input], features: Features, outputs: Outputs) -> list[Any]:
         """One prediction for each input."""
         raise NotImplementedError
+
+
+def tokenizer_options(tokenizer: Tokenizer, max_length: int | None = None) -> str:
+    """The arguments with which transformers' tokenizer gives our ids."""
+    options = [f"truncation=True, max_length={max_length}"] if max_length else []
+    # This keeps a spelled [SEP] as text, but it would split markers too.
+    return ", ".join([*options, f"split_special_tokens={not tokenizer.markers}"])
 
 
 def pipeline_usage(task: str, arguments: str, options: str = "") -> str:

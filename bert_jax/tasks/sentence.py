@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -14,20 +15,20 @@ from bert_jax.config import Keep, PoolingName, Settings
 from bert_jax.data.inputs import Input
 from bert_jax.data.shards import Dataset
 from bert_jax.data.truncation import encode_inputs
-from bert_jax.interop.huggingface import HEAD_FILE, NO_HEAD
+from bert_jax.interop.huggingface import NO_HEAD
 from bert_jax.model.bert import Bert, Params
+from bert_jax.model.config import ModelConfig
 from bert_jax.model.noise import RowKeys
 from bert_jax.model.pooling import pool
-from bert_jax.tasks.head import Features, Head, pipeline_usage
+from bert_jax.tasks.head import Features, Head
 from bert_jax.tasks.linear import Linear
+from bert_jax.tasks.sentence_usage import SentenceUsage
 from bert_jax.tasks.vectors import choose_layers
+from bert_jax.text.tokenizer import Tokenizer
 
 _STOCK = "ForSequenceClassification"
-_POOLING_LINES = {
-    "cls": "states[:, 0]",
-    "mean": "(states * real).sum(1) / real.sum(1)",
-    "max": "states.masked_fill(real == 0, -torch.inf).amax(1)",
-}
+_LABEL_KEYS = ("id2label", "label2id", "problem_type")
+_IDENTITY = "torch.nn.modules.linear.Identity"
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,9 @@ class Sentence(Linear):
     pooling: PoolingName = "cls"
     layers: int = 1
     keep: Keep = "head"
+    # Only an imported cross-encoder has these.
+    prompt: str = ""
+    sigmoid: bool = False
 
     @property
     @abstractmethod
@@ -66,9 +70,18 @@ class Sentence(Linear):
         )
         return super().can_reuse(part, earlier) and (part != "classifier" or alike)
 
+    @property
+    def reads_pairs(self) -> bool:
+        return True
+
+    def cost(self, item: Input) -> int:
+        return max(item.cost, 2 * self.width)
+
     def featurize(self, inputs: Sequence[Input]) -> Features:
         self.require_pairs(inputs)
-        examples, cut = encode_inputs(inputs, self.tokenizer, self.max_length, self.keep)
+        examples, cut = encode_inputs(
+            inputs, self.tokenizer, self.max_length, self.keep, self.prompt
+        )
         if inputs[0].label is not None:
             examples.example_labels["target"] = self.targets(inputs)
         return Features(examples, cut=cut)
@@ -77,7 +90,8 @@ class Sentence(Linear):
         layers = choose_layers(self.layers, bert.config.num_hidden_layers)
         vectors = pool(bert, batch, self.pooling, layers, keys)
         vectors = bert.pooler(vectors) if self.is_stock else vectors
-        return bert.classifier(self.drop(vectors, bert.config, keys), self.width)
+        logits = bert.classifier(self.drop(vectors, bert.config, keys), self.width)
+        return jax.nn.sigmoid(logits) if self.sigmoid else logits
 
     def use_every_part(self, bert: Bert, batch: Batch) -> object:
         """The stock encoder that another head is exported on has a pooler."""
@@ -93,22 +107,34 @@ class Sentence(Linear):
     def architecture(self, params: Params) -> str:
         return _STOCK if self.is_stock else NO_HEAD
 
-    def usage(self) -> str:
-        paired = "text_pair" in self.columns
-        if self.is_stock:
-            text = '{"text": "Some text.", "text_pair": "Another."}' if paired else '"Some text."'
-            return pipeline_usage("text-classification", text, ", top_k=None")
-        texts = '["Some text."]' + ', ["Another."]' * paired
-        return f"""import torch
-from safetensors.torch import load_file
-from transformers import AutoModel, AutoTokenizer
-from transformers.utils import cached_file
+    def as_published(self, max_length: int, prompt: str, activation: str | None) -> Self:
+        head = replace(self, max_length=max_length, prompt=prompt or self.prompt)
+        if self.tokenizer.conventions.keeps_tail:
+            head = replace(head, keep="tail")
+        return replace(head, sigmoid=activation == "Sigmoid") if activation else head
 
-tokenizer, encoder = AutoTokenizer.from_pretrained(folder), AutoModel.from_pretrained(folder)
-head = load_file(cached_file(folder, "{HEAD_FILE}"))
-options = dict(padding=True, truncation=True, max_length={self.max_length}, return_tensors="pt")
-inputs = tokenizer({texts}, **options)
-states = torch.cat(encoder(**inputs, output_hidden_states=True).hidden_states[-{self.layers}:], -1)
-real = inputs["attention_mask"][..., None]
-vectors = {_POOLING_LINES[self.pooling]}
-logits = vectors @ head["classifier.weight"].T + head["classifier.bias"]"""
+    def exported_config(self, config: ModelConfig) -> dict[str, Any]:
+        entries = self.stock_config(config)
+        if not self.is_stock:
+            # A stock classifier would make up a random head. No such class accepts this rate.
+            rate = "classifier_dropout_prob" if config.is_albert else "classifier_dropout"
+            return {key: entries[key] for key in entries if key not in _LABEL_KEYS} | {rate: -1.0}
+        if self.sigmoid:  # which `pipeline` applies to a lone output of no stated type
+            del entries["problem_type"]
+        elif self.takes_pairs and self.width == 1:  # CrossEncoder's default is the sigmoid.
+            entries["sentence_transformers"] = {"activation_fn": _IDENTITY}
+        return entries
+
+    def exported_tokenizer(self, config: ModelConfig) -> Tokenizer:
+        tokenizer = super().exported_tokenizer(config)
+        return tokenizer.with_conventions(
+            max_length=self.max_length, keeps_tail=self.keep == "tail"
+        )
+
+    def usage(self) -> str:
+        usage = SentenceUsage(
+            self.tokenizer, self.max_length, self.keep, self.takes_pairs, self.prompt
+        )
+        if not self.is_stock:
+            return usage.own_head(self.pooling, self.layers)
+        return usage.stock_class() if self.keep == "both" else usage.pipeline()

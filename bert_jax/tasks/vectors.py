@@ -27,12 +27,16 @@ class Pooled:
     pooling: PoolingName
     layers: tuple[int, ...]
     normalize: bool
+    width: int | None = None  # how many leading numbers to keep
+    cuts_last: bool = False  # after normalising, as a sentence-transformers model does by itself
 
     def __call__(self, bert: Bert, batch: Batch) -> Outputs:
         vectors = pool(bert, batch, self.pooling, self.layers)
+        if not self.cuts_last:
+            vectors = vectors[..., : self.width]
         if self.normalize:
             vectors /= jnp.maximum(jnp.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
-        return Outputs({}, {"vectors": vectors})
+        return Outputs({}, {"vectors": vectors[..., : self.width]})
 
 
 @dataclass(frozen=True)

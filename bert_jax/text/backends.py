@@ -44,10 +44,7 @@ def from_sentencepiece(
     if "nfkc" in proto.normalizer_spec.name:
         steps.append(normalizers.NFC())  # `Precompiled` alone leaves jamo uncomposed.
     backend.normalizer = normalizers.Sequence(steps)
-    # Splitting first keeps the space before a word out of its offsets.
-    backend.pre_tokenizer = pre_tokenizers.Sequence(
-        [pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace()]
-    )
+    backend.pre_tokenizer = sentencepiece_words()
     backend.decoder = decoders.Metaspace()
     if proto.trainer_spec.byte_fallback:
         backend.decoder = decoders.Sequence([decoders.ByteFallback(), decoders.Metaspace()])
@@ -60,6 +57,11 @@ def from_sentencepiece(
     return backend
 
 
+def sentencepiece_words() -> pre_tokenizers.PreTokenizer:
+    """Splitting first keeps the space before a word out of its offsets."""
+    return pre_tokenizers.Sequence([pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace()])
+
+
 def from_albert(
     model: bytes, first_steps: Sequence[Normalizer], keep_accents: bool
 ) -> tokenizers.Tokenizer:
@@ -68,10 +70,13 @@ def from_albert(
     for piece in proto.pieces:
         if piece.piece.endswith(",") and piece.piece[-2:-1].isdigit():
             piece.score -= 100  # Splits "2010," into a number and a comma.
+    steps = [*albert_steps(keep_accents), *first_steps]
+    return from_sentencepiece(proto.SerializeToString(), steps)
+
+
+def albert_steps(keep_accents: bool) -> list[Normalizer]:
     steps: list[Normalizer] = [normalizers.Replace(quotes, '"') for quotes in ("``", "''")]
-    if not keep_accents:
-        steps += [normalizers.NFKD(), normalizers.StripAccents()]
-    return from_sentencepiece(proto.SerializeToString(), [*steps, *first_steps])
+    return steps if keep_accents else [*steps, normalizers.NFKD(), normalizers.StripAccents()]
 
 
 def parse_sentencepiece(model: bytes) -> Any:

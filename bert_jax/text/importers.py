@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import tokenizers
 from tokenizers import models, normalizers
@@ -12,8 +11,10 @@ from tokenizers import models, normalizers
 from bert_jax.console import say
 from bert_jax.errors import UserError
 from bert_jax.hub import local_folder
-from bert_jax.storage import as_path, on_disk, optional_json
+from bert_jax.storage import as_path, on_disk
 from bert_jax.text import backends
+from bert_jax.text.classes import ADDED_TOKENS_FILE, SPECIAL_TOKENS_FILE, TokenizerClass
+from bert_jax.text.conventions import Conventions
 from bert_jax.text.tokenizer import (
     CONFIG_FILE,
     SENTENCEPIECE_FILE,
@@ -29,7 +30,8 @@ TOKENIZER_PATTERNS = (
     CONFIG_FILE,
     VOCAB_FILE,
     "*.model",
-    "added_tokens.json",
+    ADDED_TOKENS_FILE,
+    SPECIAL_TOKENS_FILE,
     "config.json",
 )
 _BRACKETED = re.compile(r"\[.+\]|<.+>")
@@ -80,87 +82,96 @@ def _sentencepiece_file(folder: Path) -> Path | None:
 
 
 def _from_file(file: Path, lowercase: bool | None) -> Tokenizer:
-    config = optional_json(file.with_name(CONFIG_FILE))
-    if file.suffix == ".json":
-        return _from_json(file, config)
-    lowercase = config.get("do_lower_case", lowercase)
-    if file.suffix == ".model":
-        return _from_sentencepiece(file, config, lowercase)
+    kind = TokenizerClass(file.parent)
+    lowercase = kind.config.get("do_lower_case", lowercase)
+    tokens = [] if file.suffix in (".json", ".model") else _read_vocabulary(file)
+    model = None
+    if _count_prefixed(tokens, WORD_START) > _count_prefixed(tokens, "##"):  # KoBERT's layout
+        if not (model := _sentencepiece_file(file.parent)):
+            raise UserError(
+                f"{file.name} holds SentencePiece pieces ({WORD_START}), which only their model "
+                "can apply. Put its .model file in the same folder."
+            )
+        backend = _from_sentencepiece(model, kind, lowercase, tokens)
+    else:
+        kind.require_stock(file)
+        if file.suffix == ".json":
+            backend = _from_json(file, kind, lowercase)
+            beside = file.with_name(SENTENCEPIECE_FILE)
+            if beside.is_file() and not isinstance(backend.model, models.WordPiece):
+                model = beside
+        elif file.suffix == ".model":
+            backend, model = _from_sentencepiece(file, kind, lowercase), file
+        else:
+            backend = _from_wordpiece(file, tokens, kind, lowercase)
+    kind.add_tokens(backend)
+    conventions = Conventions.read(kind.config, backend)
+    if isinstance(backend.model, models.WordPiece) and "unk" in conventions.roles:
+        backend.model.unk_token = conventions.roles["unk"]
+    return Tokenizer(backend, model.read_bytes() if model else None, conventions)
 
-    tokens = _read_vocabulary(file)
-    if _count_prefixed(tokens, WORD_START) <= _count_prefixed(tokens, "##"):
-        return _from_wordpiece(file, tokens, config, lowercase)
-    if model := _sentencepiece_file(file.parent):  # KoBERT's layout.
-        return _from_sentencepiece(model, config, lowercase, tokens)
-    raise UserError(
-        f"{file.name} holds SentencePiece pieces ({WORD_START}), which only their model can "
-        "apply. Put its .model file in the same folder."
-    )
 
-
-def _from_json(file: Path, config: dict[str, Any]) -> Tokenizer:
+def _from_json(file: Path, kind: TokenizerClass, lowercase: bool | None) -> tokenizers.Tokenizer:
     try:
         with on_disk(file) as local:
             backend = tokenizers.Tokenizer.from_file(str(local))
     except Exception as error:  # `tokenizers` raises nothing narrower.
         raise UserError(f"{file.name} is damaged, or not a tokenizer ({error}).") from error
-    is_wordpiece = isinstance(backend.model, models.WordPiece)
-    if not isinstance(
-        backend.model, models.WordPiece | models.WordLevel
-    ) and "Metaspace" not in str(backend.pre_tokenizer):
+    model = backend.model
+    has_whole_words = isinstance(model, models.WordPiece | models.WordLevel)
+    if not has_whole_words and "Metaspace" not in str(backend.pre_tokenizer):
         raise UserError("It is neither WordPiece nor SentencePiece, the kinds that BERT uses.")
-    # Where the two files disagree, transformers' BertTokenizer follows the config.
-    uses_config = config.get("tokenizer_class", "Bert").startswith("Bert")
-    if uses_config and isinstance(backend.normalizer, normalizers.BertNormalizer):
-        lowercase = config.get("do_lower_case", backend.normalizer.lowercase)
-        backend.normalizer = _bert_normalizer(config, lowercase)
-    model = file.with_name(SENTENCEPIECE_FILE)
-    return Tokenizer(backend, model.read_bytes() if model.is_file() and not is_wordpiece else None)
+    if isinstance(model, models.BPE) and model.dropout:
+        raise UserError(f"{file.name} has BPE dropout, which splits at random. Set it to null.")
+    if kind.family == "bert" and kind.is_configured and isinstance(model, models.WordPiece):
+        kind.rebuild_wordpiece(backend, _stated_case(lowercase))
+    elif kind.family in ("albert", "xlm-roberta") and isinstance(model, models.Unigram):
+        kind.rebuild_unigram(backend)
+    elif kind.name and kind.family == "generic" and file.with_name("config.json").is_file():
+        _require_frame(backend, file)
+    return backend
+
+
+def _require_frame(backend: tokenizers.Tokenizer, file: Path) -> None:
+    if not backend.num_special_tokens_to_add(is_pair=False):
+        raise UserError(
+            f"{file.name} has no post_processor that adds [CLS] and [SEP], so its model has never "
+            "seen them. bert-jax always adds them."
+        )
 
 
 def _from_wordpiece(
-    file: Path, tokens: list[str], config: dict[str, Any], lowercase: bool | None
-) -> Tokenizer:
+    file: Path, tokens: list[str], kind: TokenizerClass, lowercase: bool | None
+) -> tokenizers.Tokenizer:
+    if kind.is_configured:
+        return backends.from_wordpiece(tokens, kind.bert_normalizer(_stated_case(lowercase)))
     if lowercase is None:
         lowercase = _infer_lowercase(file, tokens)
-    if not config and not unicodedata.is_normalized("NFD", " ".join(tokens)):
-        # Stripping accents would put entries such as "é" and every Hangul syllable out of reach.
-        config = {"strip_accents": False}
-    backend = backends.from_wordpiece(tokens, _bert_normalizer(config, lowercase))
-    _add_extra_tokens(backend, file.parent, config)
-    return Tokenizer(backend)
-
-
-def _bert_normalizer(config: dict[str, Any], lowercase: bool) -> normalizers.Normalizer:
-    return normalizers.BertNormalizer(
-        handle_chinese_chars=config.get("tokenize_chinese_chars", True),
-        strip_accents=config.get("strip_accents"),
-        lowercase=lowercase,
-    )
+    # Stripping accents would put entries such as "é" and every Hangul syllable out of reach.
+    strip_accents = None if unicodedata.is_normalized("NFD", " ".join(tokens)) else False
+    normalizer = normalizers.BertNormalizer(strip_accents=strip_accents, lowercase=lowercase)
+    return backends.from_wordpiece(tokens, normalizer)
 
 
 def _from_sentencepiece(
-    file: Path, config: dict[str, Any], lowercase: bool | None, tokens: list[str] | None = None
-) -> Tokenizer:
-    model = file.read_bytes()
-    if lowercase is None:
+    file: Path, kind: TokenizerClass, lowercase: bool | None, tokens: list[str] | None = None
+) -> tokenizers.Tokenizer:
+    model, is_albert = file.read_bytes(), kind.family == "albert" and not tokens
+    if is_albert and kind.is_configured:
+        lowercase = _stated_case(lowercase)
+    elif lowercase is None:
         pieces = backends.parse_sentencepiece(model).pieces
         lowercase = _infer_lowercase(file, [piece.piece for piece in pieces])
     steps = [normalizers.Lowercase()] if lowercase else []
-    if not tokens and optional_json(file.with_name("config.json")).get("model_type") == "albert":
-        backend = backends.from_albert(model, steps, config.get("keep_accents", False))
-    else:
-        backend = backends.from_sentencepiece(model, steps, tokens)
-    _add_extra_tokens(backend, file.parent, config)
-    return Tokenizer(backend, model)
+    if is_albert:
+        return backends.from_albert(model, steps, kind.config.get("keep_accents", False))
+    return backends.from_sentencepiece(model, steps, tokens)
 
 
-def _add_extra_tokens(backend: tokenizers.Tokenizer, folder: Path, config: dict[str, Any]) -> None:
-    """Appends the tokens that `add_tokens` in transformers keeps outside the vocabulary."""
-    listed = optional_json(folder / "added_tokens.json")
-    extra = {i: {"content": token} for token, i in listed.items()}
-    extra |= {int(i): token for i, token in config.get("added_tokens_decoder", {}).items()}
-    backend.add_tokens([tokenizers.AddedToken(**extra[i]) for i in sorted(extra)])
+def _stated_case(lowercase: bool | None) -> bool:
+    if lowercase is None:
+        say(f"{CONFIG_FILE} has no do_lower_case, so text is lower-cased, as in transformers.")
+    return lowercase is not False
 
 
 def _infer_lowercase(file: Path, tokens: Sequence[str]) -> bool:

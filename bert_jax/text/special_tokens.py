@@ -1,6 +1,8 @@
 """BERT's five special tokens: their names, and how they stay apart from text."""
 
 import json
+from collections.abc import Collection, Mapping
+from itertools import chain
 
 import tokenizers
 from tokenizers import Regex, normalizers, pre_tokenizers, processors
@@ -18,33 +20,45 @@ SPELLINGS = {
 BERT_TOKENS = [spellings[0] for spellings in SPELLINGS.values()]
 
 
-def register(backend: tokenizers.Tokenizer) -> dict[str, str]:
-    """Finds each role's token, marks it special, and frames texts with [CLS] and [SEP]."""
+def register(backend: tokenizers.Tokenizer, named: Mapping[str, str]) -> dict[str, str]:
+    """Finds each role's token, unless it is `named`, and marks it special."""
     tokens = {}
     for role, spellings in SPELLINGS.items():
-        found = [token for token in spellings if backend.token_to_id(token) is not None]
+        candidates = [named[role]] if role in named else spellings
+        found = [token for token in candidates if backend.token_to_id(token) is not None]
         if not found:
-            raise UserError(f"The vocabulary has no {spellings[0]} token, which BERT needs.")
+            raise UserError(f"The vocabulary has no {candidates[0]} token, which BERT needs.")
         tokens[role] = found[0]
     backend.add_special_tokens(list(tokens.values()))
-    if not backend.num_special_tokens_to_add(is_pair=False):
-        cls, sep = tokens["cls"], tokens["sep"]
-        backend.post_processor = processors.TemplateProcessing(
-            single=f"{cls} $A {sep}",
-            pair=f"{cls} $A {sep} $B:1 {sep}:1",
-            special_tokens=[(token, backend.token_to_id(token)) for token in (cls, sep)],
-        )
     return tokens
 
 
+def bert_frame(backend: tokenizers.Tokenizer, roles: Mapping[str, str]) -> processors.PostProcessor:
+    cls, sep = roles["cls"], roles["sep"]
+    return processors.TemplateProcessing(
+        single=f"{cls} $A {sep}",
+        pair=f"{cls} $A {sep} $B:1 {sep}:1",
+        special_tokens=[(token, backend.token_to_id(token)) for token in (cls, sep)],
+    )
+
+
+def markers(backend: tokenizers.Tokenizer, roles: Mapping[str, str]) -> list[str]:
+    """The special tokens that someone added to write into texts, such as [E1]."""
+    reserved = {*roles.values(), *chain.from_iterable(SPELLINGS.values())}
+    added = sorted(backend.get_added_tokens_decoder().items())
+    return [token.content for _, token in added if token.special and token.content not in reserved]
+
+
 def literal_copy(
-    backend: tokenizers.Tokenizer, placeholder: str | None = None
+    backend: tokenizers.Tokenizer, whole: Collection[str], placeholder: str | None = None
 ) -> tokenizers.Tokenizer:
-    """A copy to which every special token's spelling is plain text, except `placeholder`."""
+    """A copy that reads special tokens as plain text, except `whole` and `placeholder`."""
     spec = json.loads(backend.to_str())
     for token in spec["added_tokens"]:
         if token["content"] == placeholder:
             token.update(special=False, lstrip=False, rstrip=False)
+        elif token["content"] in whole:
+            token.update(special=False)
         elif token["special"] and spec["model"]["type"] == "Unigram":
             # Unigram matches any piece that it holds, but no space ever reaches it.
             token["content"] = f" {token['content']}"

@@ -1,8 +1,10 @@
 """One interface over every kind of vocabulary, run by the `tokenizers` library."""
 
+import copy
 import hashlib
 import json
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -10,9 +12,10 @@ from typing import Any
 
 import numpy as np
 import tokenizers
-from tokenizers import Encoding, models
+from tokenizers import Encoding, models, normalizers
 
 from bert_jax.text import special_tokens
+from bert_jax.text.conventions import Conventions
 from bert_jax.text.cutting import cut_long
 
 WORD_START = "▁"
@@ -28,20 +31,31 @@ _PROBE = "Ab É e\u0301 한 \u1112\u1161\u11ab ㅋㅋ Ａ１ 漢字 ``a'' 3.0,b-
 
 
 class Tokenizer:
-    """Turns text into ids. It never pads or truncates, and text never yields a special token."""
+    """Turns text into ids. It never pads or truncates, and text never yields [SEP] or its like."""
 
-    def __init__(self, backend: tokenizers.Tokenizer, sentencepiece_model: bytes | None = None):
+    def __init__(
+        self,
+        backend: tokenizers.Tokenizer,
+        sentencepiece_model: bytes | None = None,
+        conventions: Conventions | None = None,
+    ) -> None:
         backend.no_padding()
         backend.no_truncation()
         backend.encode_special_tokens = True
         self._backend = backend
         self._sentencepiece_model = sentencepiece_model
-        self._special_tokens = special_tokens.register(backend)
+        conventions = conventions or Conventions()
+        roles = special_tokens.register(backend, conventions.roles)
+        if not backend.num_special_tokens_to_add(is_pair=False):
+            backend.post_processor = special_tokens.bert_frame(backend, roles)
+        self.conventions = replace(conventions, roles=roles)
+        # The added special tokens that stay whole in a text.
+        self.markers = [] if conventions.splits_markers else special_tokens.markers(backend, roles)
 
-        self.mask_token: str = self._special_tokens["mask"]
+        self.mask_token: str = roles["mask"]
         added = backend.get_added_tokens_decoder()
         special = {token.content: i for i, token in added.items() if token.special}
-        ids = {role: special[token] for role, token in self._special_tokens.items()}
+        ids = {role: special[token] for role, token in roles.items()}
         self.pad_id: int = ids["pad"]
         self.unk_id: int = ids["unk"]
         self.cls_id: int = ids["cls"]
@@ -52,7 +66,38 @@ class Tokenizer:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A pickled backend forgets `encode_special_tokens`, so unpickling runs `__init__`.
-        return Tokenizer, (self._backend, self._sentencepiece_model)
+        return Tokenizer, (self._backend, self._sentencepiece_model, self.conventions)
+
+    def with_conventions(self, **changes: Any) -> "Tokenizer":
+        conventions = replace(self.conventions, **changes)
+        return Tokenizer(self._backend, self._sentencepiece_model, conventions)
+
+    def with_bert_frame(self) -> "Tokenizer":
+        """Training frames every text as BERT does, whatever the tokenizer came with."""
+        if self.conventions.has_segments and self.frames_like_bert(paired=True):
+            return self
+        backend = copy.deepcopy(self._backend)
+        backend.post_processor = None
+        conventions = replace(self.conventions, has_segments=True)
+        return Tokenizer(backend, self._sentencepiece_model, conventions)
+
+    def lowercased(self) -> "Tokenizer":
+        if self.lowercase:
+            return self
+        backend = copy.deepcopy(self._backend)
+        steps = [normalizers.Lowercase(), backend.normalizer]
+        backend.normalizer = normalizers.Sequence([step for step in steps if step is not None])
+        return Tokenizer(backend, self._sentencepiece_model, self.conventions)
+
+    def frames_like_bert(self, paired: bool) -> bool:
+        """Whether it gives [CLS] text [SEP], and then any pair and [SEP] as a second segment."""
+        text = self._backend.encode("a", add_special_tokens=False).ids
+        framed = self._backend.encode("a", "a" if paired else None)
+        head = [self.cls_id, *text, self.sep_id]
+        tail = [*text, self.sep_id] if paired else []
+        segments = [0] * len(head) + [1] * len(tail)
+        in_segments = framed.type_ids == segments or not self.conventions.has_segments
+        return framed.ids == head + tail and in_segments
 
     def encode(self, text: str, pair: str | None = None, *, placeholders: bool = False) -> Encoding:
         """Encodes with [CLS] and [SEP]. With `placeholders`, the mask token is recognised."""
@@ -96,6 +141,10 @@ class Tokenizer:
     def is_subword(self) -> bool:
         return not isinstance(self._backend.model, models.WordLevel)
 
+    @cached_property
+    def is_characters(self) -> bool:
+        return sum(len(token) > 1 for token in self._tokens) == len(self.special_ids)
+
     @property
     def keeps_spaces(self) -> bool:
         """Whether tokens tell where the text had spaces."""
@@ -134,7 +183,7 @@ class Tokenizer:
 
     def describe(self) -> str:
         kind = type(self._backend.model).__name__.replace("WordLevel", "Whole words")
-        if sum(len(token) > 1 for token in self._tokens) == len(self.special_ids):
+        if self.is_characters:
             kind = "Characters"
         return f"{kind}, {self.vocab_size:,} pieces, {'uncased' if self.lowercase else 'cased'}"
 
@@ -143,10 +192,11 @@ class Tokenizer:
         config: dict[str, Any] = {
             # BertTokenizer and AlbertTokenizer would discard most of tokenizer.json.
             "tokenizer_class": "PreTrainedTokenizerFast",
-            "model_input_names": ["input_ids", "token_type_ids", "attention_mask"],
             "do_lower_case": self.lowercase,
-            **{f"{role}_token": token for role, token in self._special_tokens.items()},
+            **self.conventions.as_config(),
         }
+        if self.markers:
+            config["additional_special_tokens"] = self.markers
         if max_length:
             config["model_max_length"] = max_length
         folder = Path(folder)
@@ -180,10 +230,10 @@ class Tokenizer:
 
     @cached_property
     def _text_encoder(self) -> tokenizers.Tokenizer:
-        if isinstance(self._backend.model, models.Unigram):
-            return special_tokens.literal_copy(self._backend)
+        if self.markers or isinstance(self._backend.model, models.Unigram):
+            return special_tokens.literal_copy(self._backend, self.markers)
         return self._backend  # Other models cannot assemble a special token from its characters.
 
     @cached_property
     def _placeholder_encoder(self) -> tokenizers.Tokenizer:
-        return special_tokens.literal_copy(self._backend, placeholder=self.mask_token)
+        return special_tokens.literal_copy(self._backend, self.markers, self.mask_token)

@@ -1,9 +1,11 @@
 import json
+import pickle
 import shutil
 import subprocess
 import sys
 
 import pytest
+import transformers
 from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 from transformers import AutoTokenizer, BertTokenizer
 
@@ -161,6 +163,69 @@ def test_the_config_overrules_tokenizer_json_as_in_transformers(tmp_path):
     load_tokenizer(write_vocabulary(tmp_path, [*SPECIALS, "a", "A"]), lowercase=True).save(tmp_path)
     (tmp_path / "tokenizer_config.json").write_text(json.dumps({"do_lower_case": False}))
     assert_same_ids(load_tokenizer(tmp_path), BertTokenizer.from_pretrained(tmp_path), ["A", "a"])
+
+
+def edit_json(path, **changes):
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+@pytest.mark.parametrize("split", [False, True])
+def test_added_special_tokens_are_read_as_in_transformers_here_and_after_export(tmp_path, split):
+    write_vocabulary(tmp_path, [*SPECIALS, "[", "]", "a", "e", "##1"], do_lower_case=True)
+    reference = BertTokenizer.from_pretrained(tmp_path, split_special_tokens=split)
+    reference.add_special_tokens({"additional_special_tokens": ["[E1]"]})
+    reference.save_pretrained(tmp_path)
+    tokenizer, lines = load_tokenizer(tmp_path), ["[E1] a[E1]", "a [e1]"]
+    assert (10 in tokenizer.encode_ids(lines)[0]) != split
+    tokenizer.save(tmp_path / "out")
+    for theirs in (reference, AutoTokenizer.from_pretrained(tmp_path / "out")):
+        assert_same_ids(pickle.loads(pickle.dumps(tokenizer)), theirs, lines)
+    assert tokenizer.sep_id not in tokenizer.encode_ids(["[E1] [SEP]"])[0]
+
+
+def test_the_map_of_special_tokens_names_roles_and_markers(tmp_path):
+    write_vocabulary(tmp_path, [*SPECIALS, "a", "[unused1]", "<go>", "<?>"], do_lower_case=True)
+    names = {"cls_token": {"content": "<go>"}, "unk_token": "<?>"}
+    names["additional_special_tokens"] = ["[unused1]"]
+    (tmp_path / "special_tokens_map.json").write_text(json.dumps(names))
+    lines = ["a [unused1]", "b a"]
+    assert_same_ids(load_tokenizer(tmp_path), BertTokenizer.from_pretrained(tmp_path), lines)
+
+
+def test_berts_class_takes_only_the_vocabulary_from_tokenizer_json(tmp_path):
+    load_tokenizer(write_vocabulary(tmp_path, [*SPECIALS, "a", "A", "-"])).save(tmp_path)
+    others = {"normalizer": {"type": "NFC"}, "pre_tokenizer": {"type": "WhitespaceSplit"}}
+    edit_json(tmp_path / "tokenizer.json", **others)
+    (tmp_path / "tokenizer_config.json").write_text('{"tokenizer_class": "BertTokenizerFast"}')
+    assert_same_ids(load_tokenizer(tmp_path), AutoTokenizer.from_pretrained(tmp_path), ["A-a", "á"])
+
+
+@pytest.mark.parametrize("name", ["AlbertTokenizer", "XLMRobertaTokenizer"])
+def test_the_unigram_classes_follow_their_config(tmp_path, name):
+    pieces = (
+        ["<s>", "<unk>", "</s>", "<pad>"] if "Albert" in name else ["<s>", "<pad>", "</s>", "<unk>"]
+    )
+    pieces += ["[CLS]", "[SEP]", "[MASK]", "<mask>", "▁", "a", "A", "é", "e", "▁a"]
+    getattr(transformers, name)([(piece, -1.0) for piece in pieces]).save_pretrained(tmp_path)
+    edit_json(tmp_path / "tokenizer.json", pre_tokenizer={"type": "Metaspace", "replacement": "▁"})
+    edit_json(tmp_path / "tokenizer_config.json", do_lower_case=False, keep_accents=True)
+    reference = AutoTokenizer.from_pretrained(tmp_path)
+    assert_same_ids(load_tokenizer(tmp_path), reference, ["Aé  a ", "ea"])
+
+
+@pytest.mark.parametrize(
+    ("file", "config", "name"),
+    [
+        ("tokenizer_config.json", {"tokenizer_class": "BertJapaneseTokenizer"}, "BertJapanese"),
+        ("config.json", {"tokenizer_class": "RoFormerTokenizer"}, "RoFormerTokenizer"),
+        ("tokenizer_config.json", {"auto_map": {"AutoTokenizer": ["own.Own", None]}}, "own.Own"),
+    ],
+)
+def test_a_class_that_is_not_reproduced_is_refused_by_name(tmp_path, file, config, name):
+    write_vocabulary(tmp_path, [*SPECIALS, "a"])
+    (tmp_path / file).write_text(json.dumps(config))
+    with pytest.raises(UserError, match=name):
+        load_tokenizer(tmp_path)
 
 
 @pytest.mark.parametrize(
