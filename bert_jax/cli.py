@@ -22,6 +22,7 @@ from bert_jax.storage import to_json
 
 Arguments = Sequence[str] | None
 MODEL_HELP = "a workdir, a Hugging Face folder, a hub name or a TF1 checkpoint's folder"
+FORMAT_FLAGS = ("encoding", "separator", "header", "sheet")
 _EXAMPLES = {
     "train": "--config pretrain:tiny --config.data.train=corpus.txt",
     "vocab": "corpus.txt --output vocab --size 8000",
@@ -36,9 +37,14 @@ _DATA_FLAGS = {
     "text": "the column of text, by name or by number from 0",
     "text_pair": "the column of second texts or contexts, or 'none'",
     "label": "the column of labels, or a comma list of them",
+    "label_names": "what labels 0, 1, ... stand for: a comma list, or a file with a name a line",
     "no_label": "the labels that mark a row as unlabelled, as a comma list, or 'none'",
+    "encoding": "of a text file, such as cp1252",
+    "header": "the line of a table's column names, or 'none'",
+    "sheet": "the sheet of an xlsx workbook",
+    "decimal": "the decimal mark of numeric targets: '.' or ','",
     "separator": "between a table's cells: a character, 'tab', or 'none' for plain text",
-    "layout": "what separates documents in plain text: line, blank, heading or file",
+    "layout": "what separates documents in plain text: line, blank, heading, doc or file",
     "limit": "use a seeded random sample of this many documents or rows",
 }
 
@@ -79,7 +85,7 @@ def given(options: argparse.Namespace, *names: str) -> dict[str, Any]:
 def add_model_and_file(arguments: argparse.ArgumentParser) -> None:
     arguments.add_argument("model", metavar="MODEL", help=MODEL_HELP)
     arguments.add_argument("file", metavar="FILE", nargs="?", help="default: standard input")
-    add_data_flags(arguments, "text", "text_pair", "label", "separator")
+    add_data_flags(arguments, "text", "text_pair", "label", *FORMAT_FLAGS)
     add_precision_flag(arguments)
 
 

@@ -63,7 +63,11 @@ class DataSettings:
     text: str | None = None
     text_pair: str | None = None
     label: str | None = None
+    encoding: str | None = None
     separator: str | None = None
+    header: str | None = None
+    sheet: str | None = None
+    decimal: Literal[".", ","] | None = None
     lowercase: bool | None = None
     max_length: Annotated[int, Range(8, 32_768)] | None = None
     limit: Count | None = None
@@ -72,7 +76,7 @@ class DataSettings:
     no_label: str | None = None
     fold: str | None = None
     keep: Keep = "head"
-    layout: Literal["line", "blank", "heading", "file"] | None = None
+    layout: Literal["line", "blank", "heading", "doc", "file"] | None = None
     mask_rate: Share | None = None
     whole_word: bool = False
     sentence_task: Literal["nsp", "sop", "none"] | None = None

@@ -40,8 +40,10 @@ def main(argv: cli.Arguments = None) -> None:
     from bert_jax.output import write_vectors
 
     model = load(options.model, options.precision)
-    trained = model.task.columns if model.task.form == "text" else {}
-    read = partial(open_inputs, form="text", data=data, trained=trained)
+    trained = dict(model.task.columns) if model.task.form == "text" else {}
+    if data.text:
+        trained.pop("text_pair", None)
+    read = partial(open_inputs, form="text", data=data, trained=trained, finds_pairs=False)
     with command_inputs(options.file, read) as inputs:
         parts = model.embeddings(inputs, options.pooling, options.layers, options.normalize)
         rows, width = write_vectors(parts, options.output)

@@ -31,7 +31,7 @@ def main(argv: cli.Arguments = None) -> None:
     )
     arguments.add_argument("--lowercase", action="store_true", help="keeps accents and Hangul")
     arguments.add_argument("--seed", type=int, default=0, help="for the sample of a large corpus")
-    cli.add_data_flags(arguments, "text", "separator", "layout")
+    cli.add_data_flags(arguments, "text", *cli.FORMAT_FLAGS, "layout")
     options = arguments.parse_args(argv)
     for name in ("size", "min_count"):
         convert(f"--{name}", getattr(options, name), Count)

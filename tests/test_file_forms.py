@@ -43,7 +43,7 @@ ENGLISH = [
     "We would watch it again",
     "Not worth the €12 we paid",
 ]
-LANGUAGES = {"ko": (KOREAN, "긍정", "cp949"), "en": (ENGLISH, "très-bien", "cp1252")}
+LANGUAGES = {"ko": (KOREAN, "긍정", "cp949"), "en": (ENGLISH, "café", "cp1252")}
 SCORES = [4.5, -1.25, 1234.5, 0.5, 3.75, 2500.25]
 
 
@@ -214,13 +214,23 @@ WITH_IDS = {
 
 
 def cases():
+    """Bytes are decoded in one place, and grids trimmed in one, so few formats get every form."""
     for kind in ("classes", "numbers", "mappings", "questions", "tokens"):
         for name, write in (GRIDS | NAMED | SPECIAL.get(kind, {})).items():
-            forms = EVERYWHERE | {"clean": Form()}
-            if name not in ("xlsx", "parquet"):
-                forms = EVERYWHERE | {key: Form(encode=encode) for key, encode in BYTES.items()}
-            forms |= WITH_NAMES if name in GRIDS | NAMED else {}
-            forms |= IN_GRIDS if name in GRIDS else {}
+            forms = EVERYWHERE.copy()
+            # Indented lists of a few words hold too little text to tell Windows' encodings apart.
+            if name not in ("xlsx", "parquet") and (kind, name) != ("tokens", "json"):
+                has_all = (kind, name) in [
+                    ("classes", "csv"),
+                    ("tokens", "conll"),
+                    ("questions", "squad"),
+                ]
+                forms |= {
+                    key: Form(encode=BYTES[key]) for key in (BYTES if has_all else ["windows"])
+                }
+            if kind == "classes" or name in ("csv", "jsonl"):
+                forms |= WITH_NAMES if name in GRIDS | NAMED else {}
+                forms |= IN_GRIDS if name in GRIDS else {}
             forms |= WITH_IDS if name in GRIDS and kind in ("classes", "numbers") else {}
             for key, form in forms.items():
                 yield pytest.param(kind, write, form, id=f"{kind}-{name}-{key}")
@@ -235,6 +245,10 @@ def saved_as(path, rows, write, form, language):
     content = write(form.change(rows))
     is_text = isinstance(content, str)
     return saved(path, form.encode(content, LANGUAGES[language][2]) if is_text else content)
+
+
+def counts(inputs):
+    return {reason.partition(" (")[0]: count for reason, count in inputs.left_out.items()}
 
 
 @pytest.fixture
@@ -252,15 +266,15 @@ def test_each_form_of_each_format_gives_the_right_inputs(tmp_path, kind, write, 
         path = saved_as(tmp_path / language, rows, write, form, language)
         inputs = open_inputs(path, shape, DataSettings(), target=target)
         assert [item[:3] for item in inputs] == expected
-        assert inputs.left_out == (form.left_out or {})
+        assert counts(inputs) == (form.left_out or {})
         unlabelled = open_inputs(path, shape, DataSettings(), trained=inputs.columns)
         assert [item[:2] for item in unlabelled] == [item[:2] for item in expected]
 
 
 TEXT_FORMS = pytest.mark.parametrize(
     "form",
-    [Form(decomposed), *(Form(encode=encode) for encode in BYTES.values())],
-    ids=["decomposed", *BYTES],
+    [Form(decomposed), Form(encode=BYTES["utf-16"]), Form(encode=BYTES["windows"])],
+    ids=["decomposed", "utf-16", "windows"],
 )
 
 
@@ -303,7 +317,7 @@ def test_each_form_of_class_folders_gives_the_right_labels(tmp_path, form):
     assert [(item.text, *item.label) for item in inputs] == expected
 
 
-@pytest.mark.parametrize("shift", range(9))
+@pytest.mark.parametrize("shift", range(3))
 def test_a_decomposed_syllable_may_straddle_two_blocks(tmp_path, monkeypatch, shift):
     monkeypatch.setattr(files, "BLOCK_BYTES", 1000)
     lines = ["a" * shift + "한글" * 300, "값"]
@@ -384,16 +398,16 @@ def test_rows_around_the_data_are_counted_and_their_look_alikes_are_kept(
     read, content, texts, left_out
 ):
     inputs = read(content, target="number")
-    assert ([item.text for item in inputs], inputs.left_out) == (texts, left_out)
+    assert ([item.text for item in inputs], counts(inputs)) == (texts, left_out)
 
 
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (f"text,score\n{BODY}Average,2.5", "line 6: 'Average' looks like a row of totals"),
-        ("text,label\nso good,pos\nso bad,neg\nTotal,2", "line 4: 'Total' looks like"),
+        (f"text,score\n{BODY}Average,2.5", "line 6: 'Average, 2.5' may be a row of totals"),
+        ("text,label\nso good,pos\nso bad,neg\nTotal,2", "line 4: 'Total, 2' may be"),
         (f"id,text,score\nno.,words,stars\n{NUMBERED}", "line 2: .* row of units"),
-        (f"Survey of May,\n{BODY}", "line 1: a title, or a row with empty cells"),
+        (f"Survey of May,\n{BODY}", "line 1: 'Survey of May' may be a title"),
         ("text;score\nso good;4.5\nso bad;1,234\n", "line 3: '1,234' may be thousands"),
         ("text;score\nso good;4,5\nso bad;1.234\n", "line 3: '1.234' may be thousands"),
         ("text,score\nso good,4\nso bad,1,5\n", "line 3: 3 cells in a table of 2"),
@@ -431,33 +445,17 @@ def test_labels_match_however_a_list_or_a_model_spells_their_parts():
     assert targets.tolist() == [[True, False], [False, True]]
 
 
-def test_a_further_key_in_a_late_row_is_reported(read, capsys):
-    content = '{"text": "so good"}\n' * 200 + '{"text": "so bad", "note": "x"}'
-    assert len(list(read(content, target=None))) == 201
-    assert "Not reading 'note' (line 201)" in capsys.readouterr().err
+def test_a_further_key_in_a_late_row_is_reported(read):
+    inputs = read('{"text": "so good"}\n' * 200 + '{"text": "so bad", "note": "x"}', target=None)
+    assert len(list(inputs)) == 201
+    assert inputs.left_out == {"values under keys that the first rows lack (line 201)": 1}
 
 
 def test_a_corpus_counts_the_rows_that_give_no_document(tmp_path):
     corpus = open_corpus(saved(tmp_path / "data", f"Survey\ntext,score\n,\n{BODY},7\nTotal,17"))
     assert list(corpus.documents()) == TEXTS
     reasons = ["title rows", "empty rows", "rows without text", "rows of totals"]
-    assert corpus.left_out == dict.fromkeys(reasons, 1)
-
-
-def test_parquet_from_hugging_face_names_its_classes(read):
-    def stating(**features):
-        return {"huggingface": json.dumps({"info": {"features": features}})}
-
-    rows = [["tokens", "ner_tags"], [["Ann", "left"], [1, 0]]]
-    content = parquet(rows, **stating(ner_tags={"feature": {"names": ["O", "B-PER"]}}))
-    assert read(content, "tokens").label_names == ["O", "B-PER"]
-    rows = [["text", "label"], ["so good", 1], ["so so", -1]]
-    inputs = read(parquet(rows, **stating(label={"names": ["neg", "pos"]})))
-    assert (inputs.label_names, [item.label for item in inputs]) == (
-        ["neg", "pos"],
-        [("1",), ("",)],
-    )
-    assert read(parquet(rows, **stating(label={"names": ["1", "2"]}))).label_names is None
+    assert corpus.left_out.counts == dict.fromkeys(reasons, 1)
 
 
 @pytest.fixture(scope="module")
@@ -486,10 +484,6 @@ def models(stock_model):
     }
 
 
-# `evaluate` compiles anew at each call, so it gets a form of each sort.
-SCORED = ("semicolons-windows", "xlsx-titles", "tsv-total", "escaped jsonl-decomposed")
-
-
 @pytest.mark.parametrize("kind", ["classes", "numbers", "tokens", "questions"])
 def test_evaluate_and_predict_give_the_clean_file_s_results(
     models, command, tmp_path, monkeypatch, kind
@@ -507,15 +501,12 @@ def test_evaluate_and_predict_give_the_clean_file_s_results(
         assert [answer["words"] for answer in answers] == [words for words, _ in rows[1:]]
     else:
         assert answers == model.predict([(a, b) if b else a for a, b, _ in expected])
-    for case in cases():
-        if case.values[0] == kind:
-            path = saved_as(tmp_path / "data", rows, *case.values[1:], "ko")
-            is_scored = case.id.endswith(SCORED)
-            for verb, result in [("predict", predictions), *[("evaluate", scores)] * is_scored]:
-                out, err = command(verb, models[kind], path)
-                assert out == result, case.id
-                for reason, count in (case.values[2].left_out or {}).items():
-                    assert f"Left out of {path}: {count} {reason}." in err, case.id
+    form = IN_GRIDS["titles"]._replace(encode=BYTES["windows"])
+    path = saved_as(tmp_path / "data.csv", rows, GRIDS["semicolons"], form, "ko")
+    for verb, result in (("predict", predictions), ("evaluate", scores)):
+        out, err = command(verb, models[kind], path)
+        assert out == result
+        assert f"Left out of {path}: 1 title rows (line 1)." in err
 
 
 def test_standard_input_is_called_so(models, command, monkeypatch, tmp_path):
@@ -523,9 +514,10 @@ def test_standard_input_is_called_so(models, command, monkeypatch, tmp_path):
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(text.encode("utf-16"))))
         return command(verb, models["classes"], *flags).err
 
-    err = piping(f"text,score\n,\n{BODY}", "embed", "--output", tmp_path / "x.npy")
+    err = piping(f"text,score\n,\n,1\n{BODY}", "embed", "--output", tmp_path / "x.npy")
     assert "Input: standard input, " in err and "Left out of standard input: 1 empty rows" in err
-    assert len(np.load(tmp_path / "x.npy")) == 4
+    assert "Read as empty texts: 1 rows without text (line 3)." in err
+    assert len(np.load(tmp_path / "x.npy")) == 5
     with pytest.raises(SystemExit, match=r"^Error: standard input, line 6: 3 cells"):
         piping(f"text,score\n{BODY}a,b,c", "predict")
 

@@ -63,7 +63,10 @@ def nested(depth, opening="[", closing="]"):
 
 PAST = {
     "line": (lambda: b"text,label\n" + b"a" * 100_000_001, "line 2: longer than 100,000,000"),
-    "object": (lambda: b'{"text": "' + b"a" * 101_000_000, "not end within 100,000,000"),
+    "object": (
+        lambda: b'{"text": "' + (b"a" * 999 + b"\n") * 101_000,
+        "not end within 100,000,000",
+    ),
     "lists": (lambda: nested(101), "line 1: JSON nested more than 100"),
     "objects": (lambda: nested(101, '{"a":', "}"), "line 1: JSON nested more than 100"),
     "the parser's depth": (lambda: nested(1_000_000), "line 1: JSON nested more than 100"),
@@ -144,7 +147,7 @@ def test_one_long_line_takes_no_quadratic_time(tmp_path):
     for number, unit in enumerate(["a", '"', "1", "=", "[", ". ", "\u0301\u0316", "a."]):
         run = unit * (300_000 // len(unit)) + "x"
         (tmp_path / f"{number}.txt").write_text(run, encoding="utf-8")
-        table = f"text\tscore\t{run.replace(' ', '')}\nso good\t{run}\t1\n{run}\t0.{run}\t0\n"
+        table = f"text\tlabel\t{run.replace(' ', '')}\nso good\t{run}\t1\n{run}\t0.{run}\t0\n"
         (tmp_path / f"{number}.tsv").write_text(table, encoding="utf-8")
     code = (
         "print([len(read(sys.argv[1] + '/*.tsv', target=t)) for t in ('class', 'number')], "

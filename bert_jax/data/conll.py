@@ -4,28 +4,33 @@ import csv
 import json
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
+from statistics import mode
 
 from bert_jax.data import columns
-from bert_jax.data.columns import Cells
-from bert_jax.data.delimited import Row
-from bert_jax.data.files import head, read_lines
+from bert_jax.data.columns import Cells, Column, Row
+from bert_jax.data.files import read_lines
+from bert_jax.data.formats import Format
 from bert_jax.data.tables import Table, from_rows
 from bert_jax.errors import UserError
+from bert_jax.text.tags import parse_tag
 
 WORD_NAMES = "tokens?|words?|form|chars?|characters"
 _CONLLU = ["id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"]
-_HEAD_LINES = 2000
 _COMMENT = re.compile(r"#+ (new(doc|par)\b|.* =( |$))|##? [^\t]+\t")
 _NO_WORD = re.compile(r"\d+[-.]\d+")  # CoNLL-U's multiword ranges and empty nodes
-_ENTITY_TAG = re.compile(r"O|[BIESLU]([-_]\S+)?|\w+[-_][BI]")
-_ANY_TAG = re.compile(rf"{_ENTITY_TAG.pattern}|[A-Z][A-Z$+]+")
+_PART_OF_SPEECH = re.compile(r"[A-Z][A-Z$+]+")
+_LIST = re.compile(r"""(^|[\t,;|])\s?"?\[["']""")
 
 
 def are_entity_tags(cells: Cells) -> bool:
-    return columns.share(_ENTITY_TAG.fullmatch, cells) >= 0.9
+    return columns.share(parse_tag, cells) >= 0.9
+
+
+def _is_tag(cell: str) -> bool:
+    return bool(parse_tag(cell) or _PART_OF_SPEECH.fullmatch(cell))
 
 
 def are_positions(cells: Cells) -> bool:
@@ -70,10 +75,17 @@ def _split(line: str) -> Cells:
     return re.findall(r"[^ \t]+", line)
 
 
-def open_conll(path: Path, labelled: bool) -> Table | None:
+def open_conll(path: Path, encoding: str, lines: list[str], labelled: bool) -> Table | None:
     """None means that the file is something else: plain text, or a table of sentences."""
-    separator = _spreadsheet_separator(head(read_lines(path), _HEAD_LINES))
-    return (separator and _open(path, labelled, separator)) or _open(path, labelled, None)
+    if columns.share(_LIST.search, list(filter(None, lines))) >= 0.5:
+        return None
+    separator = _spreadsheet_separator(lines)
+    table = (
+        _open(path, Format("CoNLL", encoding, separator), lines, labelled) if separator else None
+    )
+    table = table or _open(path, Format("CoNLL", encoding), lines, labelled)
+    # Rows of a table that hold no spaces would pass for one token a line.
+    return None if table and separator and len(table.columns) == 1 else table
 
 
 def _spreadsheet_separator(lines: list[str]) -> str | None:
@@ -87,19 +99,20 @@ def _spreadsheet_separator(lines: list[str]) -> str | None:
     return None
 
 
-def _lines(path: Path, separator: str | None) -> Iterator[str]:
+def _with_tabs(lines: Iterable[str], separator: str) -> Iterable[str]:
     if not separator:
-        return read_lines(path)
-    return ("\t".join(next(csv.reader([line], delimiter=separator))) for line in read_lines(path))
+        return lines
+    return ("\t".join(next(csv.reader([line], delimiter=separator))) for line in lines)
 
 
-def _open(path: Path, labelled: bool, separator: str | None) -> Table | None:
-    lines = head(_lines(path, separator), _HEAD_LINES)
+def _open(path: Path, format: Format, lines: list[str], labelled: bool) -> Table | None:
+    separator = format.separator
+    lines = list(_with_tabs(lines, separator))
     filled = [line for line in lines if line.strip() and not line.startswith(("#", "-DOCSTART-"))]
-    width = columns.usual_width([_split(line) for line in filled])
+    width = mode([len(_split(line)) for line in filled] or [0])
     has_tabs = columns.share(lambda line: "\t" in line.rstrip(), filled) > 0.5
     dialect = _Dialect(
-        width, has_tabs and separator in (None, "\t"), all(len(line) == 1 for line in filled)
+        width, has_tabs and separator in ("", "\t"), all(len(line) == 1 for line in filled)
     )
     sentences = list(dialect.sentences(lines))
     rows = [cells for sentence in sentences for _, cells in sentence]
@@ -117,13 +130,13 @@ def _open(path: Path, labelled: bool, separator: str | None) -> Table | None:
             f"{path}, line {first + 1}: a blank line follows every token. Keep only those that "
             "end a sentence."
         )
-    is_conllu = width == len(_CONLLU) and are_positions(columns.values(rows, 0))
+    is_conllu = width == len(_CONLLU) and are_positions(Column.of(rows, 0))
     is_headed = _is_header(rows[0], width)
     names = _CONLLU if is_conllu else rows[0] if is_headed else list(map(str, range(width)))
     header_line = first if is_headed else None
 
-    def body() -> Iterator[Row]:
-        for sentence in dialect.sentences(_lines(path, separator)):
+    def body(*_: object) -> Iterator[Row]:
+        for sentence in dialect.sentences(_with_tabs(read_lines(path, format.encoding), separator)):
             words = [
                 (number, _checked(cells, width, f"{path}, line {number}"))
                 for number, cells in sentence
@@ -133,13 +146,13 @@ def _open(path: Path, labelled: bool, separator: str | None) -> Table | None:
                 lists = zip(*(cells for _, cells in words), strict=True)
                 yield words[0][0], [json.dumps(items, ensure_ascii=False) for items in lists]
 
-    kind = "CoNLL-U" if is_conllu else "CoNLL"
-    return from_rows(path, kind, list(names), is_conllu or is_headed, body)
+    format = replace(format, header=header_line, columns=tuple(names))
+    return from_rows(path, replace(format, kind="CoNLL-U", header=0) if is_conllu else format, body)
 
 
 def _is_conll(rows: list[Cells], dialect: _Dialect, has_breaks: bool, labelled: bool) -> bool:
     regular = [row for row in rows if len(row) == dialect.width]
-    cells = [columns.values(regular, column) for column in range(dialect.width)]
+    cells = [Column.of(regular, column) for column in range(dialect.width)]
     if any(columns.share(lambda cell: " " in cell.strip(), column) > 0.3 for column in cells[:2]):
         return False
     expected = labelled or dialect.has_tabs  # Otherwise a few lines of prose could pass by chance.
@@ -147,7 +160,7 @@ def _is_conll(rows: list[Cells], dialect: _Dialect, has_breaks: bool, labelled: 
         return False
     if dialect.width == 1:
         return has_breaks and columns.share(lambda cell: len(cell) <= 12, cells[0]) >= 0.8
-    has_tags = any(columns.share(_ANY_TAG.fullmatch, column) >= 0.7 for column in cells[1:])
+    has_tags = any(columns.share(_is_tag, column) >= 0.7 for column in cells[1:])
     if has_breaks:
         return expected or has_tags or are_positions(cells[0])
     return (labelled and has_tags) or any(map(are_entity_tags, cells[1:]))

@@ -1,91 +1,110 @@
 """A stream of documents from plain text files and from the text column of tables."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from bert_jax.config import DataSettings
 from bert_jax.console import say_left_out
-from bert_jax.data.files import expand, head, read_lines
+from bert_jax.data.files import head, read_lines
+from bert_jax.data.formats import PLAIN, Hints
 from bert_jax.data.layouts import LAYOUTS, find_layout, split_documents
-from bert_jax.data.tables import Table, open_table
-from bert_jax.data.tfds import is_tfds, tfds_table
+from bert_jax.data.left_out import LeftOut
+from bert_jax.data.opening import open_table
+from bert_jax.data.roles import known_roles, prose_columns, text_column
+from bert_jax.data.splits import data_files
+from bert_jax.data.tables import Table
+from bert_jax.data.tfds import tfds_table
 from bert_jax.errors import UserError
 
 FILES_INSPECTED = 20
 LAYOUT_LINES = 10_000
 
 
-@dataclass
+class _Opened(NamedTuple):
+    description: str
+    saved: dict[str, str]
+    documents: Callable[[], Iterator[str]]
+
+
 class Corpus:
     """Each file is judged by itself, so tables and any layouts can be mixed."""
 
-    files: Sequence[Path | str]  # A string names a TensorFlow data set.
-    text: str | None = None
-    layout: str | None = None
-    separator: str | None = None
-    left_out: Counter[str] = field(default_factory=Counter)  # by reason, in the latest pass
-    _has_told: bool = False
+    def __init__(self, files: Sequence[Path | str], hints: Hints) -> None:
+        """A string names a TensorFlow data set."""
+        self.files, self._hints = files, hints
+        self.left_out = LeftOut(names_files=len(files) > 1)  # in the latest pass
+        self._heads = [self._open(path) for path in files[:FILES_INSPECTED]]
+        self.columns = self._heads[0].saved  # for a model to remember
+        self._has_told = False
 
     def describe(self) -> str:
-        forms = dict.fromkeys(self._open(path)[0] for path in self.files[:FILES_INSPECTED])
-        count = len(self.files)
-        return f"{count:,} file{'s' * (count != 1)}, {' and '.join(forms)}"
+        forms = dict.fromkeys(opened.description for opened in self._heads[:FILES_INSPECTED])
+        return f"{self._name if self.files[1:] else '1 file'}, {' and '.join(forms)}"
 
     def documents(self) -> Iterator[str]:
         self.left_out.clear()
-        for path in self.files:
-            yield from self._open(path)[1]
+        for number, path in enumerate(self.files):
+            if number == len(self._heads):
+                self._heads.append(self._open(path))
+            yield from self._heads[number].documents()
         if not self._has_told:
-            count = len(self.files)
-            say_left_out(self.files[0] if count == 1 else f"{count:,} files", self.left_out)
+            say_left_out(self._name, self.left_out.named())
             self._has_told = True
 
-    def _open(self, path: Path | str) -> tuple[str, Iterator[str]]:
-        """What a file was found to be, and its documents, which are not read yet."""
-        if isinstance(path, str):
-            table = tfds_table(path)
-        elif found := open_table(path, self.separator):
-            table = found
-        else:
-            layout = self.layout or find_layout(head(read_lines(path), LAYOUT_LINES))
-            return f"layout '{layout}'", split_documents(read_lines(path), layout)
+    @property
+    def _name(self) -> str:
+        return f"{len(self.files):,} files" if self.files[1:] else str(self.files[0])
+
+    def _open(self, path: Path | str) -> _Opened:
+        data = self._hints.data
+        table = tfds_table(path) if isinstance(path, str) else open_table(path, self._hints)
+        format = table.format
+        if isinstance(path, Path) and format.kind == PLAIN and not table.has_header:
+            lines = partial(read_lines, path, format.encoding)
+            layout = data.layout or find_layout(head(lines(), LAYOUT_LINES))
+            description = f"{format} (layout '{layout}')"
+            return _Opened(description, format.saved(), lambda: split_documents(lines(), layout))
         if not table.sample:
-            return "an empty table", iter(())
-        column = table.column(self.text) if self.text else table.text_column()
-        return f"column '{table.columns[column]}'", self._cells(table, column)
+            return _Opened("an empty table", {}, lambda: iter(()))
+        column = self._column(table)
+        name = table.columns[column]
+        # The decision is kept for each pass, and its sample would add up over many files.
+        documents = partial(self._cells, replace(table, sample=[]), column)
+        return _Opened(f"{format} (column '{name}')", {"text": name} | format.saved(), documents)
+
+    def _column(self, table: Table) -> int:
+        known = known_roles(table, self._hints, prose_columns(table)).get("text")
+        return known[0] if known else text_column(table, self._hints, [])
 
     def _cells(self, table: Table, column: int) -> Iterator[str]:
-        for _, cells in table.rows(self.left_out, [column]):
+        for number, cells in table.rows(self.left_out, [column]):
             if not cells[column]:
-                self.left_out["rows without text"] += 1
+                self.left_out.add("rows without text", table.path, number)
             yield from split_documents(cells[column].splitlines(), "file")
 
 
-def open_corpus(
+def open_corpus(source: str, **data: Any) -> Corpus:
+    """Takes the `data.*` keys that say how to read it."""
+    return corpus_of(source, DataSettings(**data))
+
+
+def corpus_of(
     source: str,
-    *,
-    text: str | None = None,
-    layout: str | None = None,
-    separator: str | None = None,
+    data: DataSettings,
+    trained_column: str | None = None,
+    trained: Mapping[str, str] | None = None,
 ) -> Corpus:
-    """Finds the files and checks the heads of the first few, so that mistakes show at once."""
-    if layout and layout not in LAYOUTS:
-        raise UserError(f"Unknown layout '{layout}'. Choose one of: {', '.join(LAYOUTS)}.")
-    corpus = Corpus([source] if is_tfds(source) else expand(source), text, layout, separator)
+    """Finds the files and checks the heads of the first few, so that mistakes show at once.
+
+    `trained` is the `columns` of a model's training corpus, and `trained_column` its text alone.
+    """
+    if data.layout and data.layout not in LAYOUTS:
+        raise UserError(f"Unknown layout '{data.layout}'. Choose one of: {', '.join(LAYOUTS)}.")
+    trained = trained or ({"text": trained_column} if trained_column else {})
+    corpus = Corpus(data_files(source, data) or [source], Hints(data, trained, is_corpus=True))
     if next(corpus.documents(), None) is None:
         raise UserError(f"There is no text in '{source}'. Name files that hold some.")
-    corpus.describe()  # Raises on a missing or ambiguous column.
     return corpus
-
-
-def corpus_of(source: str, data: DataSettings, trained_column: str | None = None) -> Corpus:
-    """As the `data.*` keys say. The column of a model's training is tried before any is guessed."""
-    opened = partial(open_corpus, source, layout=data.layout, separator=data.separator)
-    if trained_column and not data.text:
-        with suppress(UserError):  # This file may name its columns otherwise.
-            return opened(text=trained_column)
-    return opened(text=data.text)

@@ -2,18 +2,18 @@
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import dropwhile, islice
+from pathlib import Path
 
-from bert_jax.data import columns
-from bert_jax.data.columns import Cells
+from bert_jax.data.columns import MAX_COLUMNS, MAX_TITLE_ROWS, Cells, Column, Row, share
 from bert_jax.data.files import MAX_LINE_LENGTH
+from bert_jax.data.formats import Hints
+from bert_jax.errors import UserError
 
-Row = tuple[int, Cells]  # With the number of its first line.
-
-SEPARATORS = "␞\t|;,"
 MAX_CELL_LINES = 10_000
-_NOT_IN_PROSE = "␞\t"
+NOT_IN_PROSE = "␞\t"
 
 csv.field_size_limit(MAX_LINE_LENGTH)
 
@@ -29,7 +29,7 @@ def split_rows(lines: Iterable[str], separator: str, width: int | None = None) -
     number = 1
     for line in iter(next_line, None):
         # A row past the limit is refused or is prose, so its further cells do not matter.
-        cells, taken = line.split(separator, columns.MAX_COLUMNS), [line]
+        cells, taken = line.split(separator, MAX_COLUMNS), [line]
         if '"' in line:
             quoted = _parse_quoted(taken, iter(next_line, None), separator)
             if quoted and not _swallows_cells(quoted, taken, separator, width):
@@ -65,65 +65,63 @@ def _swallows_cells(quoted: Cells, lines: list[str], separator: str, width: int 
     widths = {line.count(separator) + 1 for line in (lines[0], lines[-1])}
     if len(lines) == 1:
         return widths == {width} and len(quoted) != width
-    return separator in _NOT_IN_PROSE and widths == {len(quoted)} != {1}
+    return separator in NOT_IN_PROSE and widths == {len(quoted)} != {1}
 
 
-def find_separator(lines: list[str]) -> str | None:
-    """The separator of the table that starts with these lines, or None for plain text."""
+def find_separator(path: Path, lines: list[str], hints: Hints, extension: str) -> str:
+    """Or "" if each line is one text. `extension` is "csv", "tsv" or ""."""
     splits = {
-        separator: [cells for _, cells in split_rows(lines, separator) if any(cells)]
-        for separator in SEPARATORS
-        if any(separator in line for line in lines)
+        mark: [cells for _, cells in split_rows(lines, mark) if any(cells)]
+        for mark in dict.fromkeys("␞\t;,|" + hints.trained.get("separator", ""))
+        if any(mark in line for line in lines)
     }
-    for is_table in (_has_usual_header, _has_regular_columns):
-        for separator, rows in splits.items():
-            if rows and is_table(rows, separator, lines):
-                return separator
-    first = next(filter(None, map(str.strip, lines)), "").strip('"')
-    # A lone column. A capitalised "Review" is more likely the title of a text.
-    return SEPARATORS[0] if first.islower() and columns.is_text_name(first) else None
+    for mark, rows in splits.items():
+        for position, row in enumerate(rows[: MAX_TITLE_ROWS + 1]):
+            names, below = hints.count_names(row) if len(row) > 1 else 0, rows[position:]
+            fitting = sum(len(cells) >= len(row) for cells in below) / len(below)
+            is_likely = names and fitting >= 0.9 and (extension or not _is_punctuation(lines, mark))
+            if is_likely or (names > 1 and fitting >= 0.5):
+                return mark
+    if not hints.target and hints.count_names([next(filter(str.strip, lines), "").strip('"')]):
+        splits = {mark: rows for mark, rows in splits.items() if mark in NOT_IN_PROSE}
+    verdicts = {m: _is_table(rows, lines, m, hints, extension) for m, rows in splits.items()}
+    found = next((mark for mark in verdicts if verdicts[mark]), "")
+    if not found and (doubtful := [mark for mark in verdicts if verdicts[mark] is None]):
+        raise UserError(
+            f"{path} may be a table split at '{doubtful[0]}', or a text on each line. Set "
+            f"data.separator or --separator to '{doubtful[0]}' or to 'none'."
+        )
+    return found
 
 
-def _has_usual_header(rows: list[Cells], separator: str, lines: list[str]) -> bool:
-    position = columns.find_header(rows)
-    if position is None or len(header := rows[position]) < 2:
+def _is_table(
+    rows: list[Cells], lines: list[str], mark: str, hints: Hints, extension: str
+) -> bool | None:
+    """Going by content. None is a close call."""
+    if mark in NOT_IN_PROSE:
+        return extension == "tsv" or share(lambda row: sum(map(bool, row)) > 1, rows) >= 0.5
+    is_expected, is_known = extension or hints.needs_columns, hints.was_headerless(mark)
+    rows = [*dropwhile(lambda row: len(row) == 1, rows[:3]), *rows[3:]]  # below any title
+    split = [row for row in rows if len(row) > 1]
+    if len(split) < max(0.8 * len(rows), 1 if is_expected else 2):
         return False
-    body = rows[position + 1 :]
-    fitting = sum(len(row) >= len(header) for row in body)
-    names = columns.count_usual_names(header)
-    if names == 1 and _reads_as_prose(lines, separator):
-        return False
-    return names > 0 and fitting >= len(body) * (0.5 if names > 1 else 0.9)
-
-
-def _has_regular_columns(rows: list[Cells], separator: str, lines: list[str]) -> bool:
-    if (header := columns.find_header(rows)) is not None and len(rows) > header + 2:
-        rows = rows[header + 1 :]
-    split = [row for row in rows if sum(map(bool, row)) > 1]
-    if separator in _NOT_IN_PROSE:
-        return len(split) >= len(rows) / 2
-    if len(split) < max(2, 0.8 * len(rows)):
-        return False
-    # Ids or labels at an edge mark a table even when unquoted separators make it ragged.
-    first = [row[0] for row in split]
-    last = [next(filter(None, reversed(row))) for row in split]
-    if columns.are_numbers(first) or columns.are_numbers(last) or columns.are_labels(last):
+    first, last = Column.of(split, 0), Column(next(filter(None, row[::-1])) for row in split)
+    is_regular = max(Counter(map(len, split)).values()) >= 0.9 * len(split)
+    has_decimals = share(re.compile(r"\d,\d+$").search, lines) >= 0.8
+    is_numbered = first.holds_numbers or (last.holds_numbers and not has_decimals)
+    if _is_punctuation(lines, mark):
+        if (is_numbered and is_expected) or (hints.target and last.holds_labels()):
+            return True
+        return None if is_regular and (is_expected or is_known or is_numbered) else False
+    is_quoted = any(f'{mark}"' in line or f'"{mark}' in line for line in lines)
+    # Whoever puts spaces between words would put one after a comma.
+    is_spaced = share(re.compile(" ").search, lines) >= 0.5 and (is_known or last.holds_labels())
+    if is_expected or is_numbered or (is_regular and (is_quoted or is_spaced)):
         return True
-    width = columns.usual_width(split)
-    count = sum(len(row) == width for row in split)
-    if count < 0.9 * len(split) or _reads_as_prose(lines, separator):
-        return False
-    return (
-        count >= 10
-        or any(f'{separator}"' in line or f'"{separator}' in line for line in lines)
-        or not all(columns.are_prose(columns.values(split, column)) for column in range(width))
-    )
+    return None if is_regular and (is_known or len(split) >= 10 or last.holds_labels()) else False
 
 
-def _reads_as_prose(lines: list[str], separator: str) -> bool:
-    """Whether most lines use the separator only as writers do: before a space, or in 1,000."""
-    if separator not in ",;":
-        return False
-    as_separator = re.compile(rf"{separator}(?!\s|$|(?<=\d,)\d\d\d\b)")
-    holding = [line for line in lines if separator in line]
-    return sum(bool(as_separator.search(line)) for line in holding) < 0.8 * len(holding)
+def _is_punctuation(lines: list[str], mark: str) -> bool:
+    """Whether most lines use the mark only as writers do: before a space, or in 1,000."""
+    as_separator = re.compile(rf"{re.escape(mark)}(?!\s|$|(?<=\d,)\d\d\d\b)")
+    return share(as_separator.search, [line for line in lines if mark in line]) < 0.8

@@ -7,11 +7,11 @@ import os
 import re
 import zlib
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
-from itertools import takewhile
+from itertools import chain, takewhile
 from pathlib import Path
 
 from bert_jax.bucket import in_bucket
+from bert_jax.data.encoding import find_encoding
 from bert_jax.data.unicode import composed, from_system
 from bert_jax.errors import UserError, reason
 from bert_jax.storage import as_path, exists, matching
@@ -20,7 +20,6 @@ MAX_LINE_LENGTH = 100_000_000
 MAX_FOLDER_DEPTH = 100
 MAX_EXPANSION = 200  # Real text shrinks to a third or a tenth.
 FREE_EXPANSION_BYTES = 10_000_000
-ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp949", "cp1252"]
 BLOCK_BYTES = 1 << 18
 
 _CLUTTER = re.compile(
@@ -32,14 +31,19 @@ _CLUTTER = re.compile(
 
 def expand(source: str) -> list[Path]:
     """The files named by a path, a folder, a glob, or a comma list of these."""
+    return list(dict.fromkeys(file for part in expand_parts(source) for file in part))
+
+
+def expand_parts(source: str) -> list[list[Path]]:
+    """The files of each part of a comma list."""
     if whole := _matches(source):
-        return whole
-    files: list[Path] = []
+        return [whole]
+    parts = []
     for part in [part.strip() for part in source.split(",") if part.strip()] or [source]:
         if not (found := _matches(part)):
             raise UserError(f"No data files at '{part}'. Name a file, a folder or a quoted glob.")
-        files += found
-    return list(dict.fromkeys(files))
+        parts.append(found)
+    return parts
 
 
 def whole_source(source: str | Path) -> Path:
@@ -82,11 +86,11 @@ def _files_under(path: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
             yield from _files_under(child, (*above, path))
 
 
-def read_lines(path: Path) -> Iterator[str]:
+def read_lines(path: Path, encoding: str | None = None) -> Iterator[str]:
     """The lines of a text file, composed and without their endings."""
     unfinished: list[str] = []
     length, number = 0, 1
-    for block in read_blocks(path):
+    for block in read_blocks(path, encoding or encoding_of(path)):
         ended, ending, rest = block.rpartition("\n")
         length += block.index("\n") if ending else len(block)
         if length > MAX_LINE_LENGTH:
@@ -104,34 +108,50 @@ def read_lines(path: Path) -> Iterator[str]:
         yield composed("".join(unfinished))
 
 
-def read_blocks(path: Path) -> Iterator[str]:
+def encoding_of(path: Path, remembered: str | None = None) -> str:
+    return find_encoding(path, _bytes(path), remembered)
+
+
+def read_blocks(path: Path, encoding: str) -> Iterator[str]:
     """The text of a file in pieces, with every line ending as a line feed."""
+    try:
+        "".encode(encoding)  # Unlike the decoder, this refuses codecs that are not for text.
+        decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), True)
+    except LookupError:
+        raise UserError(f"Unknown encoding '{encoding}'. Give one such as cp1252.") from None
     line = 1
     try:
-        zipped = starts_with(path, b"\x1f\x8b")
+        for data in chain(_bytes(path), [b""]):
+            # Files joined by `cat` hold byte-order marks in their middle too.
+            block = decoder.decode(data, final=not data).replace("\ufeff", "")
+            if "\0" in block:
+                line += block.count("\n", 0, block.index("\0"))
+                raise _not_text(path, line, "binary data")
+            if block:
+                yield block
+            line += block.count("\n")
+    except UnicodeError as error:
+        if isinstance(error, UnicodeDecodeError):
+            before = error.object[: error.start].decode(encoding, "ignore")
+            line += len(re.findall("\r\n?|\n", before))
+        raise _not_text(path, line, f"bytes that are not {encoding} text") from None
+
+
+def _bytes(path: Path) -> Iterator[bytes]:
+    """Unpacked, in blocks that end with a line unless that is longer."""
+    zipped, rest = starts_with(path, b"\x1f\x8b"), b""
+    try:
         with path.open("rb") as file, gzip.open(file) if zipped else file as stream:
-            data = stream.read(BLOCK_BYTES)
-            encoding = _encoding(data)
-            decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), True)
-            while data:
-                following = stream.read(BLOCK_BYTES)
+            while data := stream.read(BLOCK_BYTES):
                 if zipped:
                     check_expansion(path, file.tell(), stream.tell())
-                # Files joined by `cat` hold byte-order marks in their middle too.
-                block = decoder.decode(data, final=not following).replace("\ufeff", "")
-                if "\0" in block:
-                    line += block.count("\n", 0, block.index("\0"))
-                    raise _not_text(path, line, "binary data")
-                yield block
-                line += block.count("\n")
-                data = following
-    except UnicodeDecodeError as error:
-        line += error.object[: error.start].decode(error.encoding, "ignore").count("\n")
-        raise _not_text(path, line, f"bytes that are not {encoding} text") from None
+                end = data.rfind(b"\n") + 1 or len(data)
+                yield rest + data[:end]
+                rest = data[end:]
+        if rest:
+            yield rest
     except (EOFError, zlib.error, gzip.BadGzipFile):
-        raise UserError(
-            f"{path}, after line {line}: the gzip file is cut off or damaged. Copy it again."
-        ) from None
+        raise UserError(f"{path}: the gzip file is cut off or damaged. Copy it again.") from None
 
 
 def check_expansion(path: Path, packed: int, unpacked: int) -> None:
@@ -161,14 +181,8 @@ def head(lines: Iterable[str], count: int, characters: int = 1_000_000) -> list[
     return taken
 
 
-@lru_cache(maxsize=1)  # A file is opened several times in a row.
-def _encoding(data: bytes) -> str:
-    import chardet
-
-    # What fits no encoding is read as UTF-8, and then fails at the line to blame.
-    found = chardet.detect(data, include_encodings=ENCODINGS, no_match_encoding="utf-8")
-    return "utf-8" if found["encoding"] in (None, "ascii") else str(found["encoding"])
-
-
 def _not_text(path: Path, line: int, found: str) -> UserError:
-    return UserError(f"{path}, line {line}: {found}. Save the file as UTF-8 text, or leave it out.")
+    return UserError(
+        f"{path}, line {line}: {found}. Mend that line, save the file as UTF-8 text, or name its "
+        "encoding with data.encoding or --encoding."
+    )

@@ -4,37 +4,37 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from bert_jax.data.files import read_lines, whole_source
+from bert_jax.data.files import encoding_of, read_lines
+from bert_jax.data.formats import PLAIN, Format, Hints
 from bert_jax.data.inputs import Input
+from bert_jax.data.opening import open_table
 from bert_jax.data.reading import Reading, Request
-from bert_jax.data.tables import open_table
 from bert_jax.data.unicode import from_system
 from bert_jax.errors import UserError
-from bert_jax.storage import exists
 
 _COLUMNS = {"text": "file", "label": "folder"}
 _UNLABELLED = "unsup"
 _VOTERS = 9
 
 
-def refuse_mixed_splits(source: str) -> None:
-    folder = whole_source(source).expanduser()
-    if all(exists(path) and path.is_dir() for path in (folder / "train", folder / "test")):
-        raise UserError(
-            f"{folder} holds several splits. Name one: {folder / 'train'} or {folder / 'test'}."
-        )
-
-
 def are_documents(files: list[Path], request: Request) -> bool:
     """Whether each file is one input. A model trained on such files takes a flat folder too."""
     nested = [path for path, folder in _with_folders(files) if folder]
-    if not nested and len(files) > 1 and not request.target and request.trained == _COLUMNS:
+    was_trained_so = _COLUMNS.items() <= request.trained.items()
+    if not nested and len(files) > 1 and not request.target and was_trained_so:
         nested = files
     # A stray tab can make one document look like a table, so several vote.
     voters = nested[:: max(1, len(nested) // _VOTERS)]
-    tables = [open_table(path, request.data.separator) for path in voters]
-    count = sum(bool(table and (table.has_header or len(table.sample) > 1)) for table in tables)
+    count = sum(_is_table(path, request) for path in voters)
     return count < len(voters) / 2 and "text_pair" not in request.trained
+
+
+def _is_table(path: Path, request: Request) -> bool:
+    try:
+        table = open_table(path, Hints(request.data, request.trained, is_corpus=True))
+    except UserError:  # If it is no close call, it is raised again when the file is read.
+        return path.suffix.lower() not in (".txt", "")
+    return table.has_header or (table.format.kind != PLAIN and len(table.sample) > 1)
 
 
 def read_documents(files: list[Path], request: Request) -> Reading:
@@ -46,18 +46,23 @@ def read_documents(files: list[Path], request: Request) -> Reading:
     def inputs() -> Iterator[Input]:
         for path, folder in documents:
             if has_folders and folder in ("", _UNLABELLED):
-                request.left_out[f"files in {folder}/" if folder else "files outside a class"] += 1
+                reason = f"files in {folder}/" if folder else "files outside a class"
+                request.left_out.add(reason, path.name)
                 continue
             cells = {"file": str(path), "folder": folder}
+            encoding = request.data.encoding or encoding_of(path, request.trained.get("encoding"))
             yield Input(
-                "\n".join(read_lines(path)).strip(),
+                "\n".join(read_lines(path, encoding)).strip(),
                 label=(folder,) if request.target else None,
                 where=f"{path}, line 1",
                 kept=tuple(cells[name] for name in request.keep),
             )
 
     columns = _COLUMNS if request.target else {"text": _COLUMNS["text"]}
-    return Reading("a folder per class" if has_folders else "documents", dict(columns), inputs())
+    format = Format(
+        "a folder per class" if has_folders else "documents", request.data.encoding or ""
+    )
+    return Reading(format, dict(columns), inputs)
 
 
 def _with_folders(files: list[Path]) -> list[tuple[Path, str]]:

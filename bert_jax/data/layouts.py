@@ -6,16 +6,19 @@ from itertools import pairwise
 
 from bert_jax.text.cutting import cut_long
 
-LAYOUTS = ("line", "blank", "heading", "file")
+LAYOUTS = ("line", "blank", "heading", "doc", "file")
 MAX_DOCUMENT_LENGTH = 1_000_000
 
 _TITLE = re.compile(r"= [^=].* =")
+_DOC_TAG = re.compile(r"<doc( .*)?>|</doc>", re.I)  # as WikiExtractor writes them
 
 
 def find_layout(lines: list[str]) -> str:
     """The layout of a file that starts with these lines."""
     lines = [line.strip() for line in lines]
     filled = list(filter(None, lines))
+    if filled and _DOC_TAG.fullmatch(filled[0]):
+        return "doc"
     titles = list(_break_at_titles(lines)).count("")
     if titles > 1 or (titles and _TITLE.fullmatch(filled[0])):
         return "heading"
@@ -27,6 +30,10 @@ def find_layout(lines: list[str]) -> str:
 
 def split_documents(lines: Iterable[str], layout: str) -> Iterator[str]:
     stripped: Iterator[str] = map(str.strip, lines)
+    if layout == "doc":
+        stripped = ("" if _DOC_TAG.fullmatch(line) else line for line in stripped if line)
+    else:
+        stripped = (line for line in stripped if line[-1:] != ">" or not _DOC_TAG.fullmatch(line))
     if layout == "line":
         return cut_long(filter(None, stripped), MAX_DOCUMENT_LENGTH)
     if layout == "heading":

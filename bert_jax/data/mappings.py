@@ -1,10 +1,10 @@
 """Texts with the text that each should become, from a table."""
 
+from bert_jax.data.formats import PLAIN
 from bert_jax.data.inputs import Input
 from bert_jax.data.reading import Reading, Request, read_table
-from bert_jax.data.roles import known_roles
+from bert_jax.data.roles import known_roles, prose_columns
 from bert_jax.data.tables import Table
-from bert_jax.data.texts import PLAIN
 from bert_jax.errors import UserError
 
 _ROLES = {  # what each holds, and its usual names
@@ -14,12 +14,12 @@ _ROLES = {  # what each holds, and its usual names
 
 
 def read_mappings(table: Table, request: Request) -> Reading:
-    if request.target and table.kind == PLAIN:
+    if request.target and table.format.kind == PLAIN:
         raise UserError(
             f"{table.path} reads as plain text. Give a table with the columns source and target."
         )
     everything = list(range(len(table.columns)))
-    texts = everything if len(everything) <= 2 else table.prose_columns()
+    texts = everything if len(everything) <= 2 else prose_columns(table)
     roles = known_roles(table, request, texts if table.has_header else [])
     numbers = {role: request.trained.get(role, "") for role in ("text", "text_pair", "label")}
     if not table.has_header and all(n in table.columns for n in numbers.values() if n):

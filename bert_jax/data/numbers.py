@@ -1,7 +1,7 @@
 """Numbers as spreadsheets write them, with either decimal mark and with thousands marks."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from bert_jax.errors import UserError
 
@@ -29,29 +29,42 @@ def is_doubtful(cell: str) -> bool:
     return len(set(readings(cell).values())) > 1
 
 
-def marks_shown(cells: Iterable[str]) -> set[tuple[str, str]]:
-    """Each mark that these cells use beyond doubt, and whether for decimals or thousands."""
-    return {
-        (mark, "decimals" if mark in found else "thousands")
-        for cell in cells
-        if len(found := readings(cell)) == 1
-        for mark in ".,"
-        if mark in cell
-    }
+def decimal_mark(cells: Collection[str], separator: str = "", remembered: str | None = None) -> str:
+    """What 1,234 and 1.234 mean among these cells, or "" if that is a close call."""
+    found = {cell: readings(cell) for cell in cells if "." in cell or "," in cell}
+    doubtful = [cell for cell in found if is_doubtful(cell)]
+    sure = {cell: next(iter(marks)) for cell, marks in found.items() if len(marks) == 1}
+    if sure:
+        # 4.5 says nothing of 1,234: another hand may have typed it.
+        marks = set(sure.values())
+        is_shown = set(re.findall("[.,]", "".join(doubtful))) <= set("".join(sure))
+        return marks.pop() if len(marks) == 1 and is_shown else ""
+    if remembered or not doubtful or any("," in cell for cell in doubtful):
+        return remembered or ""
+    # Decimal commas go with semicolons, and no program writes 1.200 beside 950.
+    is_padded = any(cell.endswith("0") for cell in doubtful) and any(map(str.isdecimal, cells))
+    return "" if separator == ";" or is_padded else "."
 
 
-def plain_number(cell: str, shown: set[tuple[str, str]], where: str) -> str:
-    """In Python's spelling, going by the marks `shown` in its file. Other text stays as it is."""
+def plain_number(cell: str, mark: str, where: str) -> str:
+    """In Python's spelling, with `mark` for decimals where in doubt. Other text stays as it is."""
     found = readings(cell)
     if len(set(found.values())) <= 1:
         return next(iter(found.values()), cell)
-    mark, other = ",." if "," in cell else ".,"
-    uses = {use for seen, use in shown if seen == mark}
-    if uses == {"thousands"}:
-        return found[other]
-    if uses == {"decimals"} or (mark == "." and not uses and (",", "decimals") not in shown):
-        return found[mark]
-    raise UserError(
-        f"{where}: '{cell}' may be thousands or a decimal. Write it as {found[other]} or "
-        f"{found[mark]}0."
-    )
+    if not mark:
+        raise UserError(
+            f"{where}: '{cell}' may be thousands or a decimal. Set data.decimal or --decimal to "
+            f"'.' for {float(found['.']):g}, or to ',' for {float(found[',']):g}."
+        )
+    return found[mark]
+
+
+def reaches_sum(total: str, terms: Iterable[str]) -> bool:
+    """Whether it can be the sum of a column that starts with these cells."""
+    found = [readings(cell) for cell in (total, *terms)]
+    for mark in ".,":
+        if len(found) > 2 and all(mark in spellings for spellings in found):
+            stated, *parts = (float(spellings[mark]) for spellings in found)
+            if abs(stated) >= 0.999 * abs(sum(parts)):
+                return True
+    return False

@@ -3,17 +3,17 @@
 import unicodedata
 from bisect import bisect_left
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import accumulate, chain, repeat
 from typing import Any
 
+from bert_jax.data.formats import PLAIN
 from bert_jax.data.inputs import Input
 from bert_jax.data.numbers import readings
 from bert_jax.data.reading import Reading, Request, read_table
-from bert_jax.data.roles import known_roles
+from bert_jax.data.roles import known_roles, prose_columns
 from bert_jax.data.structured import as_list, as_text, flatten
 from bert_jax.data.tables import Table, from_records
-from bert_jax.data.texts import PLAIN
 from bert_jax.errors import UserError
 
 _ROLES = {  # what each holds, and its usual names
@@ -25,13 +25,13 @@ _START_NAMES = r"(answers?\.)?answer[_ ]starts?|answers?\.start"
 
 
 def read_questions(table: Table, request: Request) -> Reading:
-    if table.kind == PLAIN:
+    if table.format.kind == PLAIN:
         raise UserError(
             f"{table.path} reads as plain text. Give SQuAD JSON, or a table with the columns "
             "question and context."
         )
     table = _squad_table(table) or table
-    roles = known_roles(table, request, table.prose_columns())
+    roles = known_roles(table, request, prose_columns(table))
     if not table.has_header and len(table.columns) == 2:
         roles = {"text": [0], "text_pair": [1]} | roles
     for role, (what, names) in _ROLES.items():
@@ -60,28 +60,28 @@ class _Squad(Table):
 
 
 def _squad_table(table: Table) -> Table | None:
-    """A row for each question of a file that is one object, with its articles under `data`."""
-    if "data" not in table.columns or len(table.sample) != 1:
+    """A row for each question of a table of articles."""
+    if "paragraphs" not in table.columns or "question" in table.columns:
         return None
+    articles = (dict(zip(table.columns, cells, strict=True)) for _, cells in table.rows())
     try:
-        rows = [flatten(row) for row in _squad_rows(as_list(table.sample[0][table.column("data")]))]
+        rows = [flatten(row) for article in articles for row in _squad_rows(article)]
     except (AttributeError, KeyError, TypeError):
         raise UserError(
             f"{table.path} is not laid out as SQuAD is. Give `data` a list of articles with "
             "`paragraphs`, and each paragraph a `context` and `qas`."
         ) from None
-    questions = from_records(table.path, "SQuAD", lambda: enumerate(rows, 1))
+    format = replace(table.format, kind="SQuAD", part="")
+    questions = from_records(table.path, format, lambda: enumerate(rows, 1))
     return _Squad(**vars(questions), ids=[row.get("id") or row.get("guid", "") for row in rows])
 
 
-def _squad_rows(articles: Any) -> Iterator[dict[str, Any]]:
-    for article in articles:
-        if "question" in article:  # already flat
-            yield article
-            continue
-        for paragraph in article["paragraphs"]:
-            for question in paragraph["qas"]:
-                yield {"title": article.get("title"), "context": paragraph["context"], **question}
+def _squad_rows(article: dict[str, str]) -> Iterator[dict[str, Any]]:
+    paragraphs: Any = as_list(article["paragraphs"])
+    for paragraph in paragraphs:
+        for question in paragraph["qas"]:
+            shared = {"title": article.get("title"), "context": paragraph["context"]}
+            yield shared | question
 
 
 def _answers(cell: str, start_cell: str, context: str) -> Iterator[tuple[str, object]]:

@@ -1,69 +1,86 @@
 """Opens the inputs of fine-tuning and prediction, whatever their format."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from bert_jax.config import DataSettings
+from bert_jax.data.columns import fold
 from bert_jax.data.corpus import FILES_INSPECTED
-from bert_jax.data.files import expand
-from bert_jax.data.folders import are_documents, read_documents, refuse_mixed_splits
+from bert_jax.data.folders import are_documents, read_documents
+from bert_jax.data.formats import NONE
 from bert_jax.data.inputs import Input
+from bert_jax.data.left_out import LeftOut
 from bert_jax.data.mappings import read_mappings
+from bert_jax.data.opening import open_table
 from bert_jax.data.questions import read_questions
-from bert_jax.data.reading import Reading, Request, Target
-from bert_jax.data.texts import open_texts, read_texts
-from bert_jax.data.tfds import is_tfds, tfds_table
+from bert_jax.data.reading import Reading, Request
+from bert_jax.data.splits import data_files
+from bert_jax.data.tables import Table
+from bert_jax.data.texts import read_texts
+from bert_jax.data.tfds import tfds_table
 from bert_jax.data.tokens import open_tokens, read_tokens
 from bert_jax.errors import UserError
 
-_FORMS = {  # how a file becomes a table, and how a table becomes inputs
-    "text": (open_texts, read_texts),
+# How a file becomes a table, and how a table becomes inputs.
+_FORMS: dict[str, tuple[Callable[[Path, Request], Table], Callable[[Table, Request], Reading]]] = {
+    "text": (open_table, read_texts),
     "tokens": (open_tokens, read_tokens),
-    "question": (open_texts, read_questions),
-    "mapping": (open_texts, read_mappings),
+    "question": (open_table, read_questions),
+    "mapping": (open_table, read_mappings),
 }
 
-Part = Callable[[], Reading | None]  # Opens a file anew. None is an empty file.
+Part = Callable[[], Reading | None]  # Decides how a file is read. None is an empty file.
 
 
 class Inputs:
     """Streams inputs in file order, as often as it is asked."""
 
     def __init__(self, name: str, parts: Sequence[Part], request: Request) -> None:
-        self._name, self._parts = name, parts
-        self.left_out = request.left_out  # by reason, in the latest pass
-        heads = [reading for part in parts[:FILES_INSPECTED] if (reading := part())]
-        self._forms = dict.fromkeys(map(_in_words, heads))
-        self.columns = heads[0].columns if heads else {}
-        self.label_names = heads[0].label_names if heads else None
-        for reading in heads:
+        self._name, self._left_out, self.empty = name, request.left_out, request.empty
+        # Labelled files are held in memory anyway. Others are read once, and may be many.
+        held = len(parts) if request.target else FILES_INSPECTED
+        self._parts: list[Part] = [*(cache(part) for part in parts[:held]), *parts[held:]]
+        self._heads = [reading for part in self._parts[:held] if (reading := part())]
+        first = self._heads[:1]
+        # For a model to remember: the columns by role, and the format.
+        self.columns = first[0].columns | first[0].format.saved() if first else {}
+        for reading in self._heads:
             self._check_alike(reading)
-        if request.target and not heads:
+        names = (name for reading in self._heads for name in reading.label_names or ())
+        self.label_names = list(dict.fromkeys(names)) or None
+        if request.target and not first:
             raise UserError(f"There are no examples in {name}. Name files that hold some.")
 
     def __iter__(self) -> Iterator[Input]:
-        self.left_out.clear()
+        self._left_out.clear()
+        self.empty.clear()
         for part in self._parts:
             if reading := part():
                 self._check_alike(reading)
-                yield from reading.inputs
+                yield from reading.inputs()
+
+    @property
+    def left_out(self) -> dict[str, int]:
+        """In the latest pass, by reason and place."""
+        return self._left_out.named()
 
     def describe(self) -> str:
-        return f"{self._name}, {' and '.join(self._forms) or 'empty'}"
+        forms = dict.fromkeys(map(str, self._heads[:FILES_INSPECTED]))
+        return f"{self._name}, {' and '.join(forms) or 'empty'}"
 
     def _check_alike(self, reading: Reading) -> None:
-        shapes = {("text_pair" in c, c.get("unit")) for c in (self.columns, reading.columns)}
-        if self.columns and len(shapes) > 1:
+        if self._heads and _shape(reading) != _shape(self._heads[0]):
             raise UserError(
-                f"{self._name} hold different kinds of input: {next(iter(self._forms))} and "
-                f"{_in_words(reading)}. Name files of one kind."
+                f"{self._name} hold different kinds of input: {self._heads[0]} and {reading}. "
+                "Name files of one kind."
             )
 
 
-def _in_words(reading: Reading) -> str:
-    roles = ", ".join(f"{role} '{name}'" for role, name in reading.columns.items())
-    return f"{reading.kind} ({roles})"
+def _shape(reading: Reading) -> object:
+    """What files must share. Several label columns must have the same names, in one order."""
+    label = fold(reading.columns.get("label", ""))
+    return "text_pair" in reading.columns, reading.columns.get("unit"), "," in label and label
 
 
 def open_inputs(
@@ -71,16 +88,30 @@ def open_inputs(
     form: str,
     data: DataSettings,
     *,
-    target: Target | None = None,
+    target: str | None = None,
     trained: Mapping[str, str] | None = None,
     keep: Sequence[str] = (),
+    finds_pairs: bool = True,
 ) -> Inputs:
-    """Finds the files and checks the heads of the first few, so that mistakes show at once.
+    """Finds the files and decides how they are read, so that mistakes show at once.
 
-    `form` is a key of `_FORMS`. Without a `target` no labels are read. `trained` is the `columns`
-    of a model's training data, and `keep` names cells to carry along.
+    `form` is a key of `_FORMS`. `target` is "class" or "number"; without one no labels are read.
+    `trained` is the `columns` of a model's training data, and `keep` names cells to carry along.
+    Unless it `finds_pairs`, two texts are a pair only by a flag or by the model's memory.
     """
-    request = Request(data, target, dict(trained or {}), keep)
+    files = data_files(source, data, is_one_split=bool(target))
+    trained = dict(trained or {})
+    is_pair = data.text_pair not in (None, NONE) or (finds_pairs and "text_pair" in trained)
+    request = Request(
+        data,
+        trained,
+        target,
+        needs_columns=bool(target) or is_pair or form == "question",
+        keep=keep,
+        finds_pairs=finds_pairs,
+        left_out=LeftOut(names_files=len(files) > 1),
+        empty=LeftOut(names_files=len(files) > 1),
+    )
     open_file, read = _FORMS[form]
 
     def part(path: Path | None) -> Reading | None:
@@ -88,10 +119,8 @@ def open_inputs(
         is_empty = not any(map(any, table.sample)) if target else not table.sample
         return None if is_empty else read(table, request)
 
-    if is_tfds(source):
+    if not files:
         return Inputs(source, [partial(part, None)], request)
-    refuse_mixed_splits(source)
-    files = expand(source)
     name = str(files[0]) if len(files) == 1 else f"the {len(files):,} files of {source}"
     if form == "text" and are_documents(files, request):
         return Inputs(name, [partial(read_documents, files, request)], request)

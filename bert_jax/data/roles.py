@@ -2,137 +2,140 @@
 
 import re
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import chain, pairwise, product
 
-from bert_jax.data import columns
+from bert_jax.data.columns import TEXT_NAMES, fold, share
+from bert_jax.data.formats import NONE, Hints
 from bert_jax.data.numbers import readings
-from bert_jax.data.reading import Request, Roles, Target
-from bert_jax.data.structured import as_list
+from bert_jax.data.reading import Request, Roles, verdict_column
 from bert_jax.data.tables import Table
 from bert_jax.errors import UserError
 
-NO_PAIR = "none"
 _STEM = "(sentence|sent|text|question|문장)[_ ]?"
 _PAIR_NAMES = [
-    (f"{_STEM}[1a]", f"{_STEM}[2b]"),
+    (f"{_STEM}[1a]|#1 string", f"{_STEM}[2b]|#2 string"),
     ("premise", "hypothesis"),
     ("text", "text_pair"),
-    ("question|query", "sentence|passage|context"),
+    ("question|query", "sentence|passage|context|document"),
+    ("query", "text"),
 ]
 _LABEL = r"(gold_)?labels?|라벨|레이블"
 _LABEL_NAMES = {  # The surest come first.
-    "class": [_LABEL, "target|class|category|sentiment|topic|intent", "score|rating|.*label.*"],
-    "number": [f"{_LABEL}|target|score|similarity|점수", "rating|stars|평점|.*(label|score).*"],
+    "class": [
+        _LABEL,
+        "target|class|category|sentiment|topic|intent|accept",
+        r"\w+[_ -]labels?|label[_ ](text|name|id)|score|rating|type",
+    ],
+    "number": [f"{_LABEL}|target|score|similarity|점수", r"rating|stars|평점|\w+[_ ](label|score)"],
 }
-_ID_NAME = r"(.*[_ .-])?([gpqu]?u?id|idx|index)[12]?|no\.?|번호|unnamed: 0"
+_NO_LABEL = (  # ids, and who or what a row came from
+    r"(.*[_ .-])?([gpqu]?u?id|idx|index)[12]?|no\.?|번호|unnamed: 0"
+    r"|.*[_ ]by|annotator|labell?er|rater|split|fold|pred(icted|iction)?([_ ].*)?"
+)
+_ASIDE = r".*(title|name|date|time|url|notes?)|subject|headline|summary|author|labels?|제목"
 _FRACTION = re.compile(r"[-+]?\d*+\.0*+[1-9]\d*+")
 
 
-def known_roles(table: Table, request: Request, could_be_text: Sequence[int]) -> Roles:
+def prose_columns(table: Table) -> list[int]:
+    prose = [i for i in range(len(table.columns)) if table.values(i).holds_prose]
+    return [i for i in prose if not table.values(i).holds_labels()] or prose
+
+
+def known_roles(table: Table, hints: Hints, could_be_text: Sequence[int]) -> Roles:
     """The columns that the user gave, or else those of training that this table has too."""
-    data = request.data
-    roles = _by_name(table, request) if table.has_header else {}
-    roles = roles or _by_number(table, request, could_be_text)
+    given: Roles = {}
+    trained: Roles = {}
     for role in ("text", "text_pair", "label"):
-        given = getattr(data, role)
-        if (given == NO_PAIR and role == "text_pair") or (role == "label" and not request.target):
-            roles.pop(role, None)
-        elif given:
-            roles[role] = [table.column(name) for name in _names(table, role, given)]
-    return roles
+        listed, names = getattr(hints.data, role), _names(table, role, hints.trained.get(role, ""))
+        if listed and (role, listed) != ("text_pair", NONE) and (hints.target or role != "label"):
+            given[role] = [table.column(name) for name in _names(table, role, listed)]
+        elif not table.has_header and all(map(str.isdecimal, names)):
+            trained[role] = list(map(int, names))
+        elif all(n and not n.isdecimal() and table.named(re.escape(fold(n))) for n in names):
+            trained[role] = list(map(table.column, names))
+    if not table.has_header:
+        trained = _at_texts(table, trained, could_be_text)
+    unwanted = {"text_pair": hints.data.text_pair == NONE, "label": not hints.target}
+    return {
+        r: i for r, i in trained.items() if not unwanted.get(r) and i not in given.values()
+    } | given
 
 
 def _names(table: Table, role: str, listed: str) -> list[str]:
-    if role != "label" or listed in table.columns:
-        return [listed]
-    return [name.strip() for name in listed.split(",")]
+    is_list = role == "label" and listed not in table.columns
+    return [name.strip() for name in listed.split(",")] if is_list else [listed]
 
 
-def _trained(table: Table, request: Request) -> dict[str, list[str]]:
-    roles = [role for role in ("text", "text_pair", "label") if role in request.trained]
-    return {role: _names(table, role, request.trained[role]) for role in roles}
-
-
-def _by_name(table: Table, request: Request) -> Roles:
-    return {
-        role: [table.column(name) for name in names]
-        for role, names in _trained(table, request).items()
-        if all(table.named(re.escape(name.casefold())) and not name.isdecimal() for name in names)
-    }
-
-
-def _by_number(table: Table, request: Request, could_be_text: Sequence[int]) -> Roles:
+def _at_texts(table: Table, roles: Roles, could_be_text: Sequence[int]) -> Roles:
     """Numbers say little about another file, so they count only where they point at text."""
-    trained = _trained(table, request)
-    if table.has_header or not all(
-        name.isdecimal() for names in trained.values() for name in names
-    ):
-        return {}
-    roles = {role: [int(name) for name in names] for role, names in trained.items()}
-    labels = roles.pop("label", [])
-    has_labels = all(i < len(table.columns) and i not in could_be_text for i in labels)
-    if not has_labels:  # The columns after them have moved left.
+    if any(i >= len(table.columns) or i in could_be_text for i in roles.get("label", ())):
+        labels = roles.pop("label")  # It has none, so the columns after them have moved left.
         roles = {role: [i - sum(label < i for label in labels)] for role, (i,) in roles.items()}
-    if not all(i in could_be_text for (i,) in roles.values()):
-        return {}
-    return roles | ({"label": labels} if labels and has_labels else {})
+    return roles if all(roles[r][0] in could_be_text for r in roles if r != "label") else {}
 
 
 def text_roles(table: Table, request: Request) -> Roles:
-    prose = table.prose_columns()
-    roles = known_roles(table, request, prose)
-    trained_on_pairs = "text_pair" in request.trained
-    settled = "text" in roles and not request.data.text and not trained_on_pairs
-    if not settled and request.data.text_pair != NO_PAIR:
-        for pair in _pairs(table, prose, trained_on_pairs):
-            if all(roles.get(role, found) == found for role, found in pair.items()):
-                roles |= pair
-                break
+    roles, prose = known_roles(table, request, prose_columns(table)), prose_columns(table)
+    pairs = [table.named(first) + table.named(second) for first, second in _PAIR_NAMES]
+    if "text_pair" in request.trained:  # Any two texts will do.
+        pairs += [prose, [] if table.has_header else list(range(len(table.columns)))]
+    elif "text" in roles or "text" in request.trained or not request.finds_pairs:
+        pairs = []
+    for pair in (pair for pair in pairs if len(pair) == 2 and request.data.text_pair != NONE):
+        if roles.get("text", pair[:1]) + roles.get("text_pair", pair[1:]) == pair:
+            roles |= {"text": pair[:1], "text_pair": pair[1:]}
     if "text" not in roles:
-        taken = [*roles.get("text_pair", ()), *roles.get("label", ())]
-        roles["text"] = [table.text_column(but=taken)]
-    if trained_on_pairs and "text_pair" not in roles:
+        # A model from elsewhere may be one of pairs, whatever the columns are called.
+        is_strict = request.finds_pairs and not (request.target or request.trained)
+        roles["text"] = [text_column(table, request, [*chain(*roles.values())], is_strict)]
+    if "text_pair" in request.trained and request.finds_pairs and "text_pair" not in roles:
         raise UserError(
             f"{table.path} gives single texts, but the model was trained on pairs. Give a table "
             "with both texts, and name the second with data.text_pair or --text_pair."
         )
     if request.target and "label" not in roles:
-        taken = [*roles["text"], *roles.get("text_pair", ())]
-        roles["label"] = [_label_column(table, request.target, taken)]
+        roles["label"] = [_label_column(table, request.target, [*chain(*roles.values())])]
     return roles
 
 
-def _pairs(table: Table, prose: list[int], expected: bool) -> list[Roles]:
-    """Columns that are named like a pair; where a pair is expected, any two texts will do."""
-    found = [table.named(first) + table.named(second) for first, second in _PAIR_NAMES]
-    if expected:
-        found += [prose] if table.has_header else [prose, list(range(len(table.columns)))]
-    return [{"text": pair[:1], "text_pair": pair[1:]} for pair in found if len(pair) == 2]
+def text_column(table: Table, hints: Hints, taken: Sequence[int], is_strict: bool = False) -> int:
+    """The column with a usual name for text, unless other prose has as good a claim."""
+    free = [i for i in range(len(table.columns)) if i not in taken]
+    filled = {i: len(table.values(i)) for i in prose_columns(table) if i in free}
+    prose = [i for i in filled if filled[i] >= max(filled.values()) / 2]
+    named = [i for i in table.named(TEXT_NAMES) if i in free]
+    sure = [i for i in named if i in prose]
+    if not is_strict and (exact := [i for i in table.named("text") if i in sure]):
+        return exact[0]
+    aside = table.named(_ASIDE) if sure else []
+    rivals = [] if sure and hints.is_corpus else [i for i in prose if i not in aside]
+    hint = " If two are a pair, also name the second with data.text_pair or --text_pair."
+    candidates = sorted({*(sure or named), *rivals}) or free
+    return table.only(candidates, "text", "text", hint if prose[1:] and not hints.is_corpus else "")
 
 
-def _label_column(table: Table, target: Target, taken: list[int]) -> int:
+def _label_column(table: Table, target: str, taken: list[int]) -> int:
     """A usual name beats content, even where the cells do not fit: their line is then to blame."""
-    unfit = {*taken, *table.named(_ID_NAME)}
+    unfit = {*taken, *table.named(_NO_LABEL), verdict_column(table)}
     free = [i for i in range(len(table.columns)) if i not in unfit]
     fitting = [i for i in free if _fit(table.values(i), target)]
     named = [table.named(rf"(.*\.)?({names})") for names in _LABEL_NAMES[target]]
     stated = [i for i in free if table.columns[i] in table.class_names]
-    named.insert(1, [i for i in stated if not any(map(as_list, table.values(i)))] or stated)
-    for among in (fitting, free):
-        for group in named:
-            if candidates := [i for i in group if i in among]:
-                return table.only(candidates, "labels", "label")
-    prose = set(table.prose_columns())
+    named.insert(1, [i for i in stated if not table.values(i).holds_lists] or stated)
+    if named[-1] and target == "class":  # A column of 0 and 1 has as good a claim as a vague name.
+        named[-1] = sorted({*named[-1], *(i for i in free if set(table.values(i)) == {"0", "1"})})
+    for among, group in product((fitting, free), named):
+        if candidates := [i for i in group if i in among]:
+            return table.only(candidates, "labels", "label")
+    prose = prose_columns(table)
     candidates = [i for i in fitting if i not in prose and not _are_ids(table.values(i))]
     repeating = [i for i in candidates if len(set(table.values(i))) < len(table.values(i))]
-    if target == "class" and repeating:
-        candidates = repeating
-    return table.only(candidates, "labels", "label")
+    return table.only((repeating if target == "class" else []) or candidates, "labels", "label")
 
 
-def _fit(cells: list[str], target: Target) -> bool:
+def _fit(cells: list[str], target: str) -> bool:
     if target == "number":
-        return columns.share(readings, cells) >= 0.8
+        return share(readings, cells) >= 0.8
     return bool(cells) and not any(map(_FRACTION.fullmatch, cells))
 
 

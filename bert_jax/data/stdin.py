@@ -27,6 +27,8 @@ def command_inputs(source: str | None, open_source: Callable[[str], Inputs]) -> 
         except UserError as error:
             raise UserError(str(error).replace(folder, "")) from None
     say_left_out(file, inputs.left_out)
+    for rows, count in inputs.empty.named().items():
+        say(f"Read as empty texts: {count:,} {rows}.")
 
 
 @contextmanager

@@ -1,28 +1,24 @@
-"""Reads the formats whose cells have types (JSON, Parquet, xlsx), and gives them as text."""
+"""Reads the formats whose cells have types (JSON and Parquet), and gives them as text."""
 
 import ast
 import json
 import re
-import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
-from xml.etree.ElementTree import ParseError
-from zipfile import BadZipFile, ZipFile
 
-from bert_jax.console import say
-from bert_jax.data.delimited import Row
+from bert_jax.data.columns import TEXT_NAMES, Column, fold
 from bert_jax.data.files import MAX_LINE_LENGTH, check_expansion, read_blocks
+from bert_jax.data.formats import Format
 from bert_jax.data.unicode import composed
 from bert_jax.errors import UserError
 
 Record = tuple[int, dict[str, str]]  # With its line or row number.
 
 MAX_JSON_DEPTH = 100
-MAX_SHEET_ROWS = 1_048_576  # as in Excel
+_PARQUET_BATCH_ROWS = 64
 _MAX_PYTHON_LIST = 1_000_000  # characters, of which the parser needs a few hundred bytes each
 
 # After a comment or a Markdown fence too: that is an error to report, and no sign of prose.
@@ -30,12 +26,55 @@ JSON_START = re.compile(r'(?:(?://|```).*\n)*\s*(\[\s*)?(\{\s*"|\[\s*("[^"]*"\s*
 _BETWEEN_OBJECTS = re.compile(r"[\s,\[\]]*")
 _DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str, strict=False)
 _HALF_CHARACTER = re.compile("[\ud800-\udfff]")
-_say_once = cache(say)
 
 
-def json_records(path: Path) -> Iterator[Record]:
+def rows_key(path: Path, encoding: str, names: Collection[str]) -> str:
+    """Of a file that is one object around its rows, as in {"data": [...]}. Otherwise ""."""
+    objects = [value for _, value in islice(_json_objects(path, encoding), 2)]
+    if len(objects) != 1:
+        return ""
+    members = _members(objects[0])
+    lists = {key: value for key, value in members.items() if isinstance(value, list) and value}
+    keys = [key for key, items in lists.items() if all(isinstance(one, dict) for one in items)]
+    keys = keys or [key for key, items in lists.items() if _are_texts(items)][:1]
+    own = (fold(key) for key in members if key not in lists)
+    if "tokens" in lists or any(
+        key in names or re.fullmatch(f"{TEXT_NAMES}|question", key) for key in own
+    ):
+        return ""  # It is a row itself.
+    if len(keys) > 1:
+        raise UserError(
+            f"{path} has rows under several keys: {', '.join(keys):.200}. Save each list as a file."
+        )
+    return "".join(keys)
+
+
+def json_records(path: Path, format: Format) -> Iterator[Record]:
+    objects: Iterator[tuple[int, Any]] = _json_objects(path, format.encoding)
+    if format.part:
+        objects = enumerate(_rows(_members(next(objects)[1]), format.part), 1)
+    return ((number, flatten(value)) for number, value in objects)
+
+
+def _are_texts(items: list[Any]) -> bool:
+    return (
+        all(isinstance(item, str | None) for item in items)
+        and Column(filter(None, items[:200])).holds_prose
+    )
+
+
+def _rows(members: dict[str, Any], key: str) -> Iterable[dict[str, Any]]:
+    """A list of objects, or a list of texts with the equally long lists beside it."""
+    if isinstance(members[key][0], dict):
+        return members[key]
+    count = len(members[key])
+    lists = {name: x for name, x in members.items() if isinstance(x, list) and len(x) == count}
+    return (dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True))
+
+
+def _json_objects(path: Path, encoding: str) -> Iterator[tuple[int, dict[str, Any]]]:
     """The objects of JSON Lines or of one array, which differ only in what lies between them."""
-    blocks = read_blocks(path)
+    blocks = read_blocks(path, encoding)
     text, position, line, open_arrays = "", 0, 1, 0
     while True:
         gap = _BETWEEN_OBJECTS.match(text, position).group()  # type: ignore[union-attr]
@@ -68,7 +107,7 @@ def json_records(path: Path) -> Iterator[Record]:
             raise UserError(f'{path}, line {line}: not an object. Write rows as {{"text": "..."}}.')
         if _is_too_deep(value, text[position:end]):
             raise _too_deep(path, line)
-        yield line, flatten(value)
+        yield line, value
         line += text.count("\n", position, end)
         position = end
 
@@ -98,12 +137,33 @@ def _read_more(blocks: Iterator[str], length: int) -> str:
 
 
 def parquet_records(path: Path) -> Iterator[Record]:
+    """With classes by the names that the file states."""
     with _open_parquet(path) as file:
-        classes = _class_names(file)
-        rows = (row for batch in file.iter_batches(1024) for row in batch.to_pylist())
-        for number, row in enumerate(rows, 1):
-            hidden = {name: None for name in classes if row.get(name) == -1}  # a row without label
-            yield number, flatten(row | hidden)
+        size, groups = path.stat().st_size, range(file.num_row_groups)
+        check_expansion(path, size, sum(file.metadata.row_group(i).total_byte_size for i in groups))
+        classes, unpacked, number = _class_names(file), 0, 0
+        # The stated sizes count a repeated value once, so batches are small and are measured.
+        for batch in file.iter_batches(_PARQUET_BATCH_ROWS):
+            unpacked += batch.get_total_buffer_size()
+            check_expansion(path, size, unpacked)
+            for row in batch.to_pylist():
+                number += 1
+                for column, names in classes.items():
+                    row[column] = _named(row.get(column), names, path, number)
+                yield number, flatten(row)
+
+
+def _named(value: object, names: list[str], path: Path, line: int) -> object:
+    if isinstance(value, list):
+        return [_named(item, names, path, line) for item in value]
+    if not isinstance(value, int):
+        return value
+    if value >= len(names):
+        raise UserError(
+            f"{path}, line {line}: class {value}, but the file names only {len(names)} classes. "
+            "Write it again with the names of all."
+        )
+    return names[value] if value >= 0 else None  # -1 hides a test set's labels.
 
 
 def parquet_class_names(path: Path) -> dict[str, list[str]]:
@@ -112,20 +172,15 @@ def parquet_class_names(path: Path) -> dict[str, list[str]]:
 
 
 def _class_names(file: Any) -> dict[str, list[str]]:
-    """As Hugging Face states them. Names such as "1" would pass for the classes' numbers."""
-    with suppress(AttributeError, KeyError, TypeError, ValueError):
+    """As Hugging Face states them, for a class or for a list of classes."""
+    stated = {}
+    with suppress(AttributeError, LookupError, TypeError, ValueError):
         features = json.loads(file.schema_arrow.metadata[b"huggingface"])["info"]["features"]
-        stated = {
-            name: kind.get("feature", kind).get("names")
-            for name, kind in features.items()
-            if isinstance(kind, dict)
-        }
-        return {
-            column: list(map(composed, names))
-            for column, names in stated.items()
-            if isinstance(names, list) and names and not any(map(str.isdecimal, names))
-        }
-    return {}
+        for column, kind in features.items():
+            names = (kind[0] if isinstance(kind, list) else kind.get("feature", kind)).get("names")
+            if isinstance(names, list) and names and column in file.schema_arrow.names:
+                stated[column] = list(map(as_text, names))
+    return stated
 
 
 @contextmanager
@@ -136,50 +191,27 @@ def _open_parquet(path: Path) -> Iterator[Any]:
     try:
         with path.open("rb") as stream, pyarrow.parquet.ParquetFile(stream) as file:
             yield file
+    except MemoryError:  # Arrow's own is an ArrowException too.
+        raise
     except (pyarrow.ArrowException, OSError) as error:
         raise UserError(f"{path}: a damaged Parquet file ({error}). Write it again.") from None
 
 
-def xlsx_rows(path: Path) -> Iterator[Row]:
-    """The rows of the first long sheet, or the longest: short ones tend to be notes."""
-    import openpyxl
-
-    def length(sheet: Any) -> int:
-        return len(list(islice((row for row in _sheet_rows(sheet, path) if row[1]), 100)))
-
-    try:
-        with path.open("rb") as stream:  # Given a path, openpyxl insists on the extension.
-            unpacked = sum(part.file_size for part in ZipFile(stream).infolist())
-            check_expansion(path, path.stat().st_size, unpacked)
-            book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
-            sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-            sheet = max(sheets, key=length)
-            if len(sheets) > 1:
-                _say_once(f"{path.name}: reading only the sheet '{sheet.title}'.")
-            yield from _sheet_rows(sheet, path)
-    except (BadZipFile, KeyError, OSError, ParseError, ValueError, zlib.error):
-        raise UserError(
-            f"{path}: a zip archive, but not a whole xlsx workbook. Unpack it, or save it as CSV."
-        ) from None
+def flatten(record: dict[str, Any]) -> dict[str, str]:
+    return _members(record, as_text)
 
 
-def _sheet_rows(sheet: Any, path: Path) -> Iterator[Row]:
-    sheet.reset_dimensions()  # Some writers state too few rows.
-    for number, row in enumerate(sheet.values, 1):
-        if number > MAX_SHEET_ROWS:
-            raise UserError(f"{path} has more than {MAX_SHEET_ROWS:,} rows. Save it as CSV.")
-        cells = [as_text(value) for value in row]
-        yield number, cells if any(cells) else []
-
-
-def flatten(record: dict[str, Any], prefix: str = "") -> dict[str, str]:
-    cells = {}
+def _members(
+    record: dict[str, Any], convert: Callable[[Any], Any] = lambda value: value, prefix: str = ""
+) -> dict[str, Any]:
+    """By dotted name."""
+    members = {}
     for key, value in record.items():
         if isinstance(value, dict):
-            cells.update(flatten(value, f"{prefix}{as_text(key)}."))
+            members.update(_members(value, convert, f"{prefix}{as_text(key)}."))
         else:
-            cells[prefix + as_text(key)] = as_text(value)
-    return cells
+            members[prefix + as_text(key)] = convert(value)
+    return members
 
 
 def as_text(value: object) -> str:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from bert_jax import bucket
+from bert_jax.data.formats import Format
 from bert_jax.data.structured import Record, flatten
 from bert_jax.data.tables import Table, from_records
 from bert_jax.errors import UserError
@@ -45,8 +46,9 @@ def tfds_table(source: str) -> Table:
                 f"{source}: a file in {builder.data_dir} is missing or damaged. Prepare it again."
             ) from None
 
+    table = from_records(source, Format("TensorFlow data set"), records)
     names = {key: feature.names for key, feature in features.items() if hasattr(feature, "names")}
-    return replace(from_records(source, "TensorFlow data set", records), class_names=names)
+    return replace(table, class_names=names)
 
 
 def offline_tfds() -> Any:

@@ -1,32 +1,28 @@
 """Sentences whose words or characters carry tags, from tables with lists in their cells."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from bert_jax.data.columns import share
 from bert_jax.data.conll import WORD_NAMES, are_entity_tags, are_positions, open_conll
+from bert_jax.data.formats import NONE, PLAIN
 from bert_jax.data.inputs import Input
+from bert_jax.data.opening import open_table
 from bert_jax.data.reading import Reading, Request, Roles, read_table
-from bert_jax.data.roles import NO_PAIR, known_roles
+from bert_jax.data.roles import known_roles, prose_columns
 from bert_jax.data.structured import as_list
-from bert_jax.data.tables import DELIMITED, NO_SEPARATOR, Table
-from bert_jax.data.texts import PLAIN, open_texts, read_texts
+from bert_jax.data.tables import Table
+from bert_jax.data.texts import read_texts
 from bert_jax.data.unicode import composed
 from bert_jax.errors import UserError
+from bert_jax.text.tags import parse_tag
 
 _TAG_NAMES = ["ner(_tags?)?", "tags?|labels?", "upos", ".*(tag|label)s?|pos"]  # the surest first
 
 
 def open_tokens(path: Path, request: Request) -> Table:
-    table = open_texts(path, request)
-    if table.kind not in (PLAIN, DELIMITED) or _list_columns(table):
-        return table
-    if request.data.separator == NO_SEPARATOR:
-        return table
-    conll = open_conll(path, labelled=bool(request.target))
-    # Rows of a table that hold no spaces would pass for one token a line.
-    is_table = conll and len(conll.columns) == 1 and table.has_header and len(table.columns) > 1
-    return conll if conll and not is_table else table
+    return open_table(path, request, partial(open_conll, labelled=bool(request.target)))
 
 
 def read_tokens(table: Table, request: Request) -> Reading:
@@ -47,7 +43,8 @@ def read_tokens(table: Table, request: Request) -> Reading:
                 f"{where}: {len(tokens)} tokens but {len(tags)} tags. Give each token one tag."
             )
         if not by_character:
-            request.left_out.update("empty words" for token in tokens if not token.strip())
+            for _ in range(sum(not token.strip() for token in tokens)):
+                request.left_out.add("empty words", where.rpartition("/")[2])
         text, units = _joined(tokens, by_character)
         return Input(text, None, None if tags is None else _tags_of_units(tokens, tags), units)
 
@@ -62,7 +59,7 @@ def _read_unsplit(table: Table, request: Request) -> Reading:
             f"{table.path} holds no tagged tokens. Give a token and its tag on each line, with a "
             "blank line after a sentence, or a table with lists of tokens and of tags."
         )
-    reading = read_texts(table, replace(request, data=replace(request.data, text_pair=NO_PAIR)))
+    reading = read_texts(table, replace(request, data=replace(request.data, text_pair=NONE)))
     reading.columns["unit"] = request.trained.get("unit", "word")
     return reading
 
@@ -73,7 +70,7 @@ def _list_columns(table: Table) -> dict[int, list[str]]:
     return {
         i: [str(item) for items in lists for item in items or ()]
         for i, lists in parsed.items()
-        if table.kind != PLAIN and sum(items is not None for items in lists) > len(lists) / 2
+        if table.format.kind != PLAIN and sum(items is not None for items in lists) > len(lists) / 2
     }
 
 
@@ -85,7 +82,7 @@ def _roles(table: Table, request: Request, lists: dict[int, list[str]]) -> Roles
     roles.pop("text_pair", None)
     if "text" not in roles:
         named = [i for i in table.named(f"{WORD_NAMES}|text|sentence") if i in lists]
-        if not named and table.prose_columns() and not request.target and table.has_header:
+        if not named and prose_columns(table) and not request.target and table.has_header:
             return {}
         roles["text"] = (named or unnumbered)[:1]
     if request.target and "label" not in roles:
@@ -134,8 +131,13 @@ def _tags_of_units(tokens: list[str], tags: list[str]) -> tuple[str, ...]:
     kept, opening = [], ""
     for token, tag in zip(tokens, tags, strict=True):
         if token.strip():
-            kept.append(opening if opening and tag == "I" + opening[1:] else tag)
+            kept.append(opening if opening and _opens(opening, tag) else tag)
             opening = ""
-        elif tag.startswith("B-"):
+        elif not (opening and _opens(opening, tag)):
             opening = tag
     return tuple(kept)
+
+
+def _opens(tag: str, following: str) -> bool:
+    first = parse_tag(tag)
+    return first is not None and first.mark == "B" and parse_tag(following) == ("I", first.type)

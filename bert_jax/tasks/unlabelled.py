@@ -18,15 +18,15 @@ class Unlabelled(Task):
     def rows(self, documents: Iterable[str], seed: int = 0) -> Iterable[Chunk]: ...
 
     def read(self, source: str, data: DataSettings, config: ModelConfig) -> Iterable[Chunk]:
-        corpus = corpus_of(source, data, self.columns.get("text"))
+        corpus = corpus_of(source, data, trained=self.columns)
         return self.rows(limited(corpus, data.limit, 0) if data.limit else corpus.documents())
 
 
 class Documents(Source):
     def __init__(self, settings: Settings, config: ModelConfig) -> None:
         self.data, self.seed, self.config = settings.data, settings.train.seed, config
-        self.columns = {"text": self.data.text} if self.data.text else {}
         corpus = corpus_of(self.data.train or "", self.data)
+        self.columns = corpus.columns
         say(f"Corpus: {corpus.describe()}")
         given = settings.tokenizer or settings.init_from or settings.init_vectors
         sampling = not given and settings.vocab.kind != "word"

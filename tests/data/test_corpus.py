@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -32,9 +34,12 @@ def corpus_of(tmp_path):
 )
 def test_public_corpora_are_read_as_they_lie(shared_data, name, form, count, empty_rows):
     corpus = open_corpus(str(shared_data / name))
-    assert corpus.describe() == f"1 file, {form}"
+    assert corpus.describe().endswith(f"({form})")
     for _ in range(2):
-        assert (len(list(corpus.documents())), corpus.left_out.total()) == (count, empty_rows)
+        assert (len(list(corpus.documents())), corpus.left_out.counts.total()) == (
+            count,
+            empty_rows,
+        )
 
 
 @pytest.mark.parametrize(
@@ -59,7 +64,11 @@ def test_stray_blank_lines_leave_a_document_a_line(corpus_of):
 def test_labels_stay_out_of_a_mix_of_tables_and_text(corpus_of):
     corpus = corpus_of("정말 좋은 영화␞1\n␞0\n너무 지루했다␞0\n", "Plain text.\n", "text\nAlone\n")
     assert list(corpus.documents()) == ["정말 좋은 영화", "너무 지루했다", "Plain text.", "Alone"]
-    assert corpus.describe() == "3 files, column '0' and layout 'line' and column 'text'"
+    assert re.findall(r"\((.*?)\)", corpus.describe()) == [
+        "column '0'",
+        "layout 'line'",
+        "column 'text'",
+    ]
 
 
 def test_an_ambiguous_text_column_must_be_chosen(corpus_of):
@@ -76,7 +85,7 @@ def test_an_empty_corpus_is_refused(corpus_of, text):
 
 
 def test_an_unknown_layout_lists_the_known_ones(corpus_of):
-    with pytest.raises(UserError, match="line, blank, heading, file"):
+    with pytest.raises(UserError, match="line, blank, heading, doc, file"):
         corpus_of("Text.", layout="lines")
 
 

@@ -68,7 +68,10 @@ def test_only_line_endings_end_a_line(tmp_path_factory, lines, ending):
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (b"plain words\n" * 50_000 + b"caf\xe9 au lait\n", "line 50001: bytes that are not.*UTF-8"),
+        (
+            "it’s plain\n".encode() * 50_000 + b"caf\xe9 au lait\n",
+            "line 50001: bytes that are not.*UTF-8",
+        ),
         (b"one\ntwo\0\0\0", "line 2: binary data"),
         (gzip.compress(b"plain words\n" * 100)[:-12], "gzip file is cut off"),
     ],
@@ -78,6 +81,19 @@ def test_unreadable_bytes_are_located(tmp_path, data, message):
     (tmp_path / "a").write_bytes(data)
     with pytest.raises(UserError, match=message):
         list(read_lines(tmp_path / "a"))
+
+
+@pytest.mark.parametrize("shift", range(2))
+def test_a_line_longer_than_a_block_keeps_its_encoding(tmp_path, shift):
+    line = "a" * shift + " ".join(KOREAN * 5000)
+    (tmp_path / "a").write_bytes(line.encode("cp949"))
+    assert list(read_lines(tmp_path / "a")) == [line]
+
+
+def test_one_accent_at_the_end_of_a_long_line_is_utf8(tmp_path):
+    line = " ".join(map(str, range(40_000))) + " café"
+    (tmp_path / "a").write_bytes(line.encode())
+    assert list(read_lines(tmp_path / "a")) == [line]
 
 
 def test_a_line_past_the_limit_is_refused(tmp_path, monkeypatch):

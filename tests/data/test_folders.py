@@ -35,7 +35,10 @@ def test_folders_name_the_classes_and_other_files_are_counted(open_folder):
             ("Fine, really.\n\nSee it.", "pos"),
             ("", "pos"),
         ]
-        assert inputs.left_out == {"files in unsup/": 1, "files outside a class": 1}
+        assert inputs.left_out == {
+            "files in unsup/ (0_0.txt)": 1,
+            "files outside a class (urls_pos.txt)": 1,
+        }
 
 
 def test_a_model_of_documents_predicts_on_a_flat_folder(open_folder, tmp_path):

@@ -15,6 +15,11 @@ UNER = {"text": "1", "label": "2", "unit": "word"}
 SQUAD = {"text": "question", "text_pair": "context", "label": "answers"}
 
 
+def roles(inputs):
+    keys = ("text", "text_pair", "label", "unit")
+    return {key: name for key, name in inputs.columns.items() if key in keys}
+
+
 @pytest.mark.parametrize(
     ("name", "form", "count", "columns"),
     [
@@ -45,7 +50,7 @@ SQUAD = {"text": "question", "text_pair": "context", "label": "answers"}
 def test_public_files_give_their_published_counts(shared_data, name, form, count, columns):
     source, target = str(shared_data / name), "number" if "sts" in name else "class"
     inputs = open_inputs(source, form, DataSettings(), target=target)
-    assert inputs.columns == columns
+    assert roles(inputs) == columns
     assert sum(1 for _ in inputs) == count
     assert not inputs.left_out
     for trained in (columns, None):
@@ -59,7 +64,11 @@ def test_inputs_say_where_they_stand_and_can_be_read_again(inputs_of, tmp_path):
     rows = [("so good", ("1",), f"{path}, line 2", ("7",)), ("", ("",), f"{path}, line 4", ("8",))]
     for _ in range(2):
         assert [(i.text, i.label, i.where, i.kept) for i in inputs] == rows
-    assert inputs.describe() == f"{path}, delimited text (text 'text', label 'label')"
+    assert inputs.left_out == {"empty rows (line 3)": 1}
+    assert inputs.describe() == (
+        f"{path}, delimited text, encoding 'utf-8', separator ',', header 'line 1' "
+        "(text 'text', label 'label')"
+    )
 
 
 @pytest.mark.parametrize(
@@ -94,7 +103,7 @@ def test_inputs_say_where_they_stand_and_can_be_read_again(inputs_of, tmp_path):
     ],
 )
 def test_columns_are_found_by_name_or_content(inputs_of, content, target, columns):
-    assert inputs_of(content, target=target).columns == columns
+    assert roles(inputs_of(content, target=target)) == columns
 
 
 @pytest.mark.parametrize(

@@ -8,11 +8,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bert_jax.data.tables import open_table
+from bert_jax.config import DataSettings
+from bert_jax.data import opening
+from bert_jax.data.formats import PLAIN, Hints
 from bert_jax.errors import UserError
 
 NAMES = ["id", "text", "label"]
 ROWS = [["01", "A fine film", "NA"], ["02", "Far too long", "1.0"]]
+
+
+def open_table(path, separator=None):
+    """None for plain text."""
+    table = opening.open_table(path, Hints(DataSettings(separator=separator), {}, is_corpus=True))
+    return None if table.format.kind == PLAIN else table
 
 
 @pytest.fixture
@@ -51,15 +59,15 @@ def test_public_tables_give_their_published_rows(shared_data, name, count, width
 @pytest.mark.parametrize("has_header", [True, False])
 def test_separator_and_header_are_found_and_cells_stay_text(table_of, separator, has_header):
     table = table_of("\n".join(separator.join(row) for row in [NAMES] * has_header + ROWS))
-    assert table.columns == (NAMES if has_header else ["0", "1", "2"])
+    assert list(table.columns) == (NAMES if has_header else ["0", "1", "2"])
     assert cells(table) == table.sample == ROWS
 
 
 def test_titles_empty_rows_and_stray_spaces_are_tolerated(table_of):
-    table = table_of('Survey of May;;\n\n Remark ;Stars;\n;;\n "Good; very" ;4,5;\nNot bad; 3;\n')
+    table = table_of('Survey of May;;\n\n Remark ;Rating;\n;;\n "Good; very" ;4,5;\nNot bad; 3;\n')
     assert list(table.rows()) == [(5, ["Good; very", "4,5"]), (6, ["Not bad", "3"])]
     assert (table.column("remark"), table.column("1")) == (0, 1)
-    with pytest.raises(UserError, match=r"no columns named 'label'.*Remark, Stars"):
+    with pytest.raises(UserError, match=r"no columns named 'label'.*Remark, Rating"):
         table.column("label")
 
 
@@ -118,7 +126,7 @@ def test_the_separator_can_be_given_or_ruled_out(table_of):
 @pytest.mark.parametrize("template", ["{}\n\n{}\n", "[{},\n\n{}]"])
 def test_json_is_flattened_and_its_numbers_keep_their_spelling(table_of, template):
     table = table_of(template.format('{"t": "a", "m": {"x": 1.50}}', '{"t": null, "l": [1, 2]}'))
-    assert table.columns == ["t", "m.x", "l"]
+    assert table.columns == ("t", "m.x", "l")
     assert list(table.rows()) == [(1, ["a", "1.50", ""]), (3, ["", "", '["1", "2"]'])]
 
 
@@ -145,11 +153,11 @@ def test_parquet_is_known_by_content(tmp_path):
     rows = [{"text": "A fine film", "meta": {"stars": 4}}, {"text": None, "meta": {"stars": 1}}]
     pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), tmp_path / "data")
     table = open_table(tmp_path / "data")
-    assert table.columns == ["text", "meta.stars"]
+    assert table.columns == ("text", "meta.stars")
     assert cells(table) == [["A fine film", "4"], ["", "1"]]
 
 
-def test_a_workbook_is_read_from_its_data_sheet(tmp_path, capsys):
+def test_a_workbook_is_read_from_its_data_sheet(tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["Notes on the export"])
     sheet = book.create_sheet("Films")
@@ -158,7 +166,7 @@ def test_a_workbook_is_read_from_its_data_sheet(tmp_path, capsys):
     book.save(tmp_path / "data")
     table = open_table(tmp_path / "data")
     assert list(table.rows()) == [(4, ROWS[0]), (5, ROWS[1]), (6, ["3", "No label", ""])]
-    assert "only the sheet 'Films'" in capsys.readouterr().err
+    assert table.format.part == "Films"
 
 
 @pytest.mark.parametrize("start", ["PAR1\x15", "PK\x03\x04"])

@@ -79,7 +79,7 @@ def test_an_empty_word_is_counted_and_shifts_no_tag(inputs_of):
     content = '{"tokens": ["Ann", "", "ran"], "tags": ["B-PER", "B-LOC", "O"]}'
     inputs = inputs_of(content, "tokens", "class")
     assert tagged(inputs) == SENTENCES[:1]
-    assert inputs.left_out == {"empty words": 1}
+    assert inputs.left_out == {"empty words (data, line 1)": 1}
 
 
 @pytest.mark.parametrize(
