@@ -1,5 +1,6 @@
 """Classifying a text or a pair: one of two or more classes, or several labels at once."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -15,20 +16,25 @@ from bert_jax.batch import Batch, Outputs
 from bert_jax.config import Settings
 from bert_jax.console import say
 from bert_jax.data.inputs import Input
-from bert_jax.data.structured import as_list, as_text
+from bert_jax.data.shards import Dataset
 from bert_jax.errors import UserError
 from bert_jax.model.bert import Params
 from bert_jax.model.config import ModelConfig
 from bert_jax.tasks.head import Features
 from bert_jax.tasks.keys import CLASSES, SENTENCE
-from bert_jax.tasks.labels import Categorical, given_names, stock_labels
+from bert_jax.tasks.label_cells import LabelCells
+from bert_jax.tasks.label_lists import flagged, split_labels
+from bert_jax.tasks.label_names import label_key, listed
+from bert_jax.tasks.labelled import Legend
+from bert_jax.tasks.labels import Categorical, require_one_kind, stock_labels
 from bert_jax.tasks.metrics import classification_metrics
 from bert_jax.tasks.protocol import Mistake, Tally
 from bert_jax.tasks.sentence import Sentence
 from bert_jax.text.tokenizer import Tokenizer
 
-_FLAGS = {"1": True, "1.0": True, "true": True, "yes": True}
-_FLAGS |= {"0": False, "0.0": False, "false": False, "no": False, "": False}
+# From its base rate a logit has far to go, and larger weights let the encoder take it there.
+# This is the length of each label's weights, which is usually 0.2 to 0.6.
+_MULTI_LABEL_NORM = 1.5
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,8 @@ class Classify(Sentence, Categorical):
     scores_with = ("sklearn.metrics",)
 
     multi_label: bool = False
+    no_label: str | None = None  # `data.no_label`, as given or found in training
+    labelled_rows: int = 0  # of which `label_counts` were taken
 
     @property
     def width(self) -> int:
@@ -48,54 +56,103 @@ class Classify(Sentence, Categorical):
     def metric(self) -> str:
         return "macro_f1"
 
-    def fitted(self, inputs: Sequence[Input], settings: Settings, names: list[str] | None) -> Self:
-        cells = [item.label or ("",) for item in inputs]
-        multi_label = settings.data.multi_label
-        if inputs and len(cells[0]) > 1:  # a column of flags for each label
-            multi_label, names = True, self.columns["label"].split(",")
-        elif multi_label is None:
-            multi_label = _are_lists({cell for (cell,) in cells})
-        if multi_label:
+    @property
+    def undefined_metrics(self) -> tuple[str, ...]:
+        return () if self.multi_label else ("micro_f1",)
+
+    def fitted(self, inputs: Sequence[Input], settings: Settings, legend: Legend) -> Self:
+        known, asked = self.known_keys(legend), settings.data.multi_label
+        cells = LabelCells(inputs, legend.columns, known, asked, legend.no_label)
+        if cells.multi_label:
             say("A text can have several labels at once (data.multi_label).")
+        labels, counts = cells.labels(), Counter[str]()
+        for row, found in labels.items():
+            counts.update(dict.fromkeys(found, cells.counts[row]))
+        stated: dict[str, str] = {}  # Files may spell one class in different cases.
+        for name in cells.flags or legend.stated:
+            stated.setdefault(label_key(name), name)
+        legend = legend._replace(stated=tuple(stated.values()))
+        rows = ((item.where, labels.get(item.label or ("",), ())) for item in inputs)
+        require_one_kind(counts, rows, legend)
         task = replace(
-            self, multi_label=multi_label, keep=settings.data.keep, labels=tuple(names or ())
+            self,
+            multi_label=cells.multi_label,
+            no_label=cells.no_label,
+            labelled_rows=sum(cells.counts[row] for row in labels),
+            keep=settings.data.keep,
         )
-        seen = ((label, item.where) for item in inputs for label in task._labels_of(item))
-        return task.with_labels(seen, given_names(settings.data.label_names) or names)
+        return task.with_labels(counts, cells.first_places(labels), legend)
+
+    def named(self, inputs: list[Input], legend: Legend) -> list[Input]:
+        """Each gets one cell: its class, or its labels as a JSON list."""
+        known, no_label = self.known_keys(legend), legend.no_label or self.no_label
+        cells = LabelCells(inputs, legend.columns, known, self.multi_label, no_label)
+        if cells.flags and len(cells.flags) != self.width:
+            raise UserError(
+                f"{legend.source} has {len(cells.flags)} flags in a row. Give one for each of the "
+                f"model's {self.width} labels ({listed(self.labels)})."
+            )
+        is_headerless = re.fullmatch(r"\d+(,\d+)+", legend.columns)
+        if is_headerless and set(cells.flags) != set(self.labels):
+            cells.flags = self.labels  # Its columns can only be in the model's order.
+        labels = cells.labels()
+        legend = legend._replace(stated=cells.flags or legend.stated)
+        names = self.meanings(cells.first_places(labels), legend)
+        own = {row: self._cell([names[label] for label in labels[row]]) for row in labels}
+        if len(own) == len(cells.counts) and all(row == own[row] for row in own):
+            return inputs
+        return [item._replace(label=own.get(item.label or ("",), ())) for item in inputs]
+
+    def recorded(self, inputs: list[Input], source: str) -> tuple[list[Input], Legend]:
+        cells = (self._cell([self.labels[x] for x in found]) for found in self._places(inputs))
+        inputs = [item._replace(label=cell) for item, cell in zip(inputs, cells, strict=True)]
+        return inputs, Legend(source, stated=self.labels)
 
     def lacks_label(self, item: Input) -> bool:
-        return not self.multi_label and not self._labels_of(item)
+        return not item.label
 
     def strata(self, inputs: Sequence[Input]) -> Sequence[int]:
         """Of several labels, the rarest."""
-        indices = (
-            [self.index(label, item.where) for label in self._labels_of(item)] for item in inputs
-        )
-        return [min(found, key=self.label_counts.__getitem__, default=-1) for found in indices]
+        count = self.label_counts.__getitem__
+        return [min(found, key=count, default=-1) for found in self._places(inputs)]
 
     def targets(self, inputs: Sequence[Input]) -> np.ndarray:
-        indices = [
-            [self.index(label, item.where) for label in self._labels_of(item)] for item in inputs
-        ]
+        places = self._places(inputs)
         if not self.multi_label:
-            return np.array(indices, np.int32)[:, 0]
+            return np.array(places, np.int32)[:, 0]
         flags = np.zeros((len(inputs), self.width), bool)
-        for row, found in zip(flags, indices, strict=True):
+        for row, found in zip(flags, places, strict=True):
             row[found] = True
         return flags
 
-    def _labels_of(self, item: Input) -> list[str]:
-        cells = item.label or ("",)
-        if len(cells) == 1:
-            return _split(cells[0]) if self.multi_label else [cell for cell in cells if cell]
-        if len(cells) != self.width or any(cell.lower() not in _FLAGS for cell in cells):
-            raise UserError(
-                f"{item.where}: the label cells are {', '.join(cells)}. "
-                f"Give 0 or 1 in each of the {self.width} label columns."
-            )
-        return [
-            label for label, cell in zip(self.labels, cells, strict=True) if _FLAGS[cell.lower()]
-        ]
+    def _cell(self, labels: list[str]) -> tuple[str]:
+        return (json.dumps(labels, ensure_ascii=False) if self.multi_label else labels[0],)
+
+    def _places(self, inputs: Sequence[Input]) -> list[list[int]]:
+        """Those in `labels` of each input's own."""
+        rows = [tuple(item.label or ("",)) for item in inputs]
+        places = {}
+        for row, item in dict(zip(rows, inputs, strict=True)).items():
+            labels: Sequence[str] = row
+            if len(row) > 1:  # as earlier releases left flags in records
+                labels = flagged(row, self.labels, item.where)
+            elif self.multi_label:
+                labels = split_labels(row[0])
+            places[row] = [self.index(label, item.where) for label in labels]
+        return [places[row] for row in rows]
+
+    def initialize(self, params: Params, settings: Settings, dataset: Dataset) -> None:
+        """Each of several labels starts at its base rate. Otherwise a short run is spent on
+        learning that most labels are absent, and none comes back above 0.5."""
+        if not self.multi_label:
+            return
+        counts = np.array(self.label_counts)
+        texts = self.labelled_rows or dataset.splits["train"].audit["examples"]
+        weights = np.array(self.weights or 1.0)
+        odds = (weights * counts + 0.5) / ((texts - counts).clip(0) + 0.5)
+        head = params["classifier"]
+        head["bias"] = np.log(odds, dtype=np.float32)
+        head["kernel"] *= _MULTI_LABEL_NORM / np.linalg.norm(head["kernel"], axis=0)
 
     def loss(self, logits: Array, batch: Batch, training: bool) -> Tally:
         targets, used = batch.example_labels["target"], batch.lengths > 0
@@ -135,9 +192,8 @@ class Classify(Sentence, Categorical):
             yield Mistake(float(severity), ", ".join(names[true]), ", ".join(names[chosen]))
 
     def score(self, inputs: Sequence[Input], outputs: Outputs) -> dict[str, Any]:
-        return classification_metrics(
-            self.targets(inputs), outputs.per_example["probabilities"], self.labels
-        )
+        chances = outputs.per_example["probabilities"]
+        return classification_metrics(self.targets(inputs), chances, self.labels, self.label_counts)
 
     @classmethod
     def recognize(
@@ -156,20 +212,3 @@ class Classify(Sentence, Categorical):
     def stock_config(self, config: ModelConfig) -> dict[str, Any]:
         kind = "multi" if self.multi_label else "single"
         return super().stock_config(config) | {"problem_type": f"{kind}_label_classification"}
-
-
-def _split(cell: str) -> list[str]:
-    if cell.startswith("["):
-        if (labels := as_list(cell)) is not None:
-            return list(filter(None, map(as_text, labels)))
-        return [label for part in cell.strip("[]").split(",") if (label := part.strip(" '\""))]
-    return [label for part in re.split("[,;|]", cell) if (label := part.strip())]
-
-
-def _are_lists(cells: set[str]) -> bool:
-    """Lists recombine their labels; a name such as "Arts, Culture" only holds a comma."""
-    lists = [_split(cell) for cell in cells]
-    uses = Counter(label for labels in lists for label in labels)
-    combined = [label for labels in lists if len(labels) > 1 for label in labels]
-    recombined = sum(uses[label] > 1 for label in combined) > len(combined) / 2
-    return recombined or all(cell.startswith("[") for cell in cells if cell)

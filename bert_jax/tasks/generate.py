@@ -25,9 +25,10 @@ from bert_jax.model.decoding import Search
 from bert_jax.model.encoder import Tokens
 from bert_jax.model.layers import take_positions
 from bert_jax.model.noise import RowKeys
+from bert_jax.tasks import torch_lines
 from bert_jax.tasks.head import Features
 from bert_jax.tasks.keys import LABELLED
-from bert_jax.tasks.labelled import Labelled
+from bert_jax.tasks.labelled import Labelled, Legend
 from bert_jax.tasks.metrics import text_metrics
 from bert_jax.tasks.protocol import Mistake, Outcome, Tally
 from bert_jax.text.joining import join, learn_joints
@@ -63,7 +64,7 @@ class Generate(Labelled):
     def spare_parts(self) -> tuple[str, ...]:
         return ()
 
-    def fitted(self, inputs: Sequence[Input], settings: Settings, names: list[str] | None) -> Self:
+    def fitted(self, inputs: Sequence[Input], settings: Settings, legend: Legend) -> Self:
         targets, tokenizer = _targets(inputs), self.tokenizer
         if tokenizer.lowercase and any(text != text.lower() for text in targets):
             say("The tokenizer is uncased, so outputs will lack the capitals that scores expect.")
@@ -184,26 +185,8 @@ class Generate(Labelled):
         return "ForMaskedLM"
 
     def usage(self) -> str:
-        texts = '"Some text."' + ', "Another."' * ("text_pair" in self.columns)
-        return f"""import torch
-from transformers import AutoModelForMaskedLM, AutoTokenizer
-
-tokenizer = AutoTokenizer.from_pretrained(folder)
-model = AutoModelForMaskedLM.from_pretrained(folder)
-source = tokenizer({texts}, truncation=True, max_length={self.max_length})["input_ids"]
-banned = [token for token in tokenizer.all_special_ids if token != tokenizer.sep_token_id]
-target = []
-while len(target) < {self._steps} and tokenizer.sep_token_id not in target:  # greedy search
-    turns = torch.tensor([0] * len(source) + list(range(1, len(target) + 1)))
-    logits = model(
-        torch.tensor([source + target]),
-        attention_mask=-1e30 * (turns > turns[:, None])[None, None],
-        token_type_ids=(turns > 0).long()[None],
-        position_ids=torch.where(turns > 0, turns, torch.arange(len(turns)))[None],
-    ).logits[0, -1, : len(tokenizer)]
-    logits[banned] = -torch.inf
-    target.append(int(logits.argmax()))
-text = tokenizer.decode(target, skip_special_tokens=True)"""
+        source = "text_pair" in self.columns, self.max_length, self.keep
+        return torch_lines.generating(self.tokenizer, *source, self._steps, self.beams, self.joints)
 
 
 def left_to_right(batch: Batch) -> Tokens:

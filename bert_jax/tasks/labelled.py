@@ -2,9 +2,9 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -16,13 +16,29 @@ from bert_jax.data.inputs import Input
 from bert_jax.data.packing import numbered, pack, select
 from bert_jax.data.readers import Inputs, open_inputs
 from bert_jax.data.sampling import vocabulary_sample
-from bert_jax.data.shards import Chunk, Dataset
+from bert_jax.data.shards import Chunk, Dataset, Shards
 from bert_jax.errors import UserError
 from bert_jax.model.config import ModelConfig
+from bert_jax.tasks.label_names import given_names
 from bert_jax.tasks.protocol import Source, Task
 from bert_jax.text.tokenizer import Tokenizer
 
 _SHARD_EXAMPLES = 100_000
+
+
+class Legend(NamedTuple):
+    """What a source and the user say of its labels, besides the rows."""
+
+    source: str
+    columns: str = ""  # of the labels, with commas between
+    stated: tuple[str, ...] = ()  # the names that its files give their classes
+    given: tuple[str, ...] = ()  # `data.label_names`
+    no_label: str | None = None
+
+    @classmethod
+    def of(cls, source: str, reader: Inputs, data: DataSettings) -> Self:
+        stated, given = tuple(reader.label_names or ()), given_names(data.label_names)
+        return cls(source, reader.columns.get("label", ""), stated, given, data.no_label)
 
 
 @dataclass(frozen=True)
@@ -33,8 +49,16 @@ class Labelled(Task):
     lengths: ClassVar[tuple[int, ...]] = (128,)  # The default is the first that cuts hardly any.
 
     @abstractmethod
-    def fitted(self, inputs: Sequence[Input], settings: Settings, names: list[str] | None) -> Self:
-        """With what the training labels decide. `names` are the source's own label names."""
+    def fitted(self, inputs: Sequence[Input], settings: Settings, legend: Legend) -> Self:
+        """With what the training labels decide."""
+
+    def named(self, inputs: list[Input], legend: Legend) -> list[Input]:
+        """With a source's labels in the model's own terms."""
+        return inputs
+
+    def recorded(self, inputs: list[Input], source: str) -> tuple[list[Input], Legend]:
+        """The inputs of its own records, as `named` of another model takes them."""
+        return inputs, Legend(source)
 
     def require_pairs(self, inputs: Sequence[Input]) -> None:
         lone = next((item for item in inputs if item.pair is None), None)
@@ -71,12 +95,26 @@ class Labelled(Task):
 
     def read(self, source: str, data: DataSettings, config: ModelConfig) -> Iterable[Chunk]:
         reader = self.open_inputs(source, data, self.columns)
-        inputs = self.usable(list(reader), reader, source)
+        inputs = list(reader)
+        inputs = self.usable(inputs, Legend.of(source, reader, data), reader.left_out)
         return [self.evaluation_chunk(_limited(inputs, data.limit, 0))]
 
-    def usable(self, inputs: list[Input], reader: Inputs, source: str) -> list[Input]:
-        kept = [item for item in inputs if not self.lacks_label(item)]
-        say_left_out(source, {**reader.left_out, "without a label": len(inputs) - len(kept)})
+    def read_records(self, dataset: Dataset, split: str, source: str, data: DataSettings) -> Shards:
+        """Their rows number the labels in their own way, so their inputs are read anew."""
+        made = self.from_details(dataset.tokenizer, dataset.details)
+        where = f"{source} ({split})"
+        stored = [item._replace(where=where) for item in dataset.splits[split].inputs]
+        inputs, legend = made.recorded(stored, source)
+        legend = legend._replace(given=given_names(data.label_names), no_label=data.no_label)
+        chunk = self.evaluation_chunk(_limited(self.usable(inputs, legend, {}), data.limit, 0))
+        return Shards.in_memory([chunk], self.tokenizer)
+
+    def usable(
+        self, inputs: list[Input], legend: Legend, left_out: Mapping[str, int]
+    ) -> list[Input]:
+        source = legend.source
+        kept = [item for item in self.named(inputs, legend) if not self.lacks_label(item)]
+        say_left_out(source, {**left_out, "without a label": len(inputs) - len(kept)})
         if empty := [item.where for item in kept if not item.text.strip()]:
             say(f"{len(empty):,} inputs have a label but no text, the first in {empty[0]}.")
         if not kept:
@@ -144,8 +182,9 @@ class Files(Source):
     def featurize(self, tokenizer: Tokenizer) -> tuple[Task, dict[str, Iterable[Chunk]]]:
         settings, data = self.settings, self.settings.data
         task = self.kind(tokenizer, columns=self.reader.columns)
-        task = task.fitted(self.inputs, settings, self.reader.label_names)
-        inputs = task.usable(self.inputs, self.reader, data.train or "")
+        legend = Legend.of(data.train or "", self.reader, data)
+        task = task.fitted(self.inputs, settings, legend)
+        inputs = task.usable(self.inputs, legend, self.reader.left_out)
         task = replace(task, max_length=data.max_length or self._default_length(task, inputs))
 
         splits: dict[str, Iterable[Chunk]] = {}

@@ -1,8 +1,7 @@
-"""The labels of a classifier or tagger: finding them, looking them up and weighting them."""
+"""The labels of a classifier or tagger: finding them, meeting them by name and weighting them."""
 
-import math
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -12,14 +11,21 @@ from jax import Array
 
 from bert_jax.config import Amount, Settings, convert
 from bert_jax.console import say
-from bert_jax.data.files import read_lines
 from bert_jax.data.shards import Dataset
-from bert_jax.data.unicode import composed, from_system
 from bert_jax.errors import UserError
+from bert_jax.model.bert import Params
 from bert_jax.model.config import ModelConfig
-from bert_jax.storage import as_path
 from bert_jax.tasks.head import Head
-from bert_jax.tasks.linear import Linear
+from bert_jax.tasks.label_names import (
+    are_nameless,
+    as_number,
+    distinct_names,
+    label_key,
+    listed,
+    numerals,
+)
+from bert_jax.tasks.labelled import Legend
+from bert_jax.tasks.linear import Linear, carried_over
 from bert_jax.tasks.protocol import Tally, class_losses
 
 MOST_LABELS = 10_000
@@ -27,43 +33,117 @@ MOST_LABELS = 10_000
 
 @dataclass(frozen=True)
 class Categorical(Linear):
+    """`named` puts a file's labels into the model's own names, and the rest works on those."""
+
     labels: tuple[str, ...] = ()
     label_counts: tuple[int, ...] = ()  # in the training data
     numbered: bool = False  # whether a file may give a label by its place in `labels`
+    aliases: tuple[str, ...] = ()  # what the training files called them, if otherwise
     weights: tuple[float, ...] = field(default=(), repr=False)
 
-    def with_labels(self, seen: Iterable[tuple[str, str]], names: Sequence[str] | None) -> Self:
-        """`seen` is every label in the training data, with where it stands."""
-        seen = list(seen)
-        task = replace(
-            self, labels=tuple(names or _distinct(label for label, _ in seen)), numbered=bool(names)
-        )
-        if not 2 <= len(task.labels) <= MOST_LABELS:
+    def with_labels(self, counts: Counter[str], places: Mapping[str, str], legend: Legend) -> Self:
+        """Given how often each label stands in the training data, and where it does first."""
+        given, stated = legend.given, legend.stated
+        known = set(map(label_key, stated))
+        others = Counter({x: counts[x] for x in counts if label_key(x) not in known})
+        labels = given or (*stated, *distinct_names(others))
+        if not 2 <= len(labels) <= MOST_LABELS:
             raise UserError(
-                f"data.train has {len(task.labels):,} distinct labels ({_some(task.labels)}), and "
-                f"there must be from 2 to {MOST_LABELS:,}. Name the right column with data.label."
+                f"data.train has {len(labels):,} distinct labels ({listed(labels)}), and there "
+                f"must be from 2 to {MOST_LABELS:,}. Name the right column with data.label."
             )
-        counts = Counter(task.index(*item) for item in seen)
-        say(f"Labels: {_some([f'{name} ({counts[i]:,})' for i, name in enumerate(task.labels)])}")
-        return replace(task, label_counts=tuple(counts[i] for i in range(len(task.labels))))
+        renames = len(stated) == len(given) and known.isdisjoint(map(label_key, given))
+        task = replace(
+            self, labels=labels, numbered=bool(given or stated), aliases=stated if renames else ()
+        )
+        names = task._best_reading(places, legend._replace(given=()))
+        totals: Counter[str] = Counter()
+        for label, count in counts.items():
+            totals[names[label]] += count
+        say(f"Labels: {listed(f'{name} ({totals[name]:,})' for name in labels)}")
+        if not task.aliases and any(label_key(x) != label_key(names[x]) for x in names):
+            task = replace(task, aliases=numerals(len(labels)))
+        return replace(task, label_counts=tuple(totals[name] for name in labels))
+
+    def meanings(self, places: Mapping[str, str], legend: Legend) -> dict[str, str]:
+        """The model's name for each label of a source, given where each stands first."""
+        names = self._best_reading(places, legend)
+        renamed = [x for x in names if label_key(names[x]) != label_key(x)]
+        if renamed:
+            renamed.sort(key=lambda label: self.indices[names[label]])
+            pairs = (f"{label} as {names[label]}" for label in renamed)
+            say(f"Reading the labels of {legend.source}: {listed(pairs)}")
+        return names
+
+    def _best_reading(self, places: Mapping[str, str], legend: Legend) -> dict[str, str]:
+        """A number can be a name or a place, so one way of reading must fit all the labels."""
+        keys = {label: label_key(label) for label in places}
+        evidence = {*keys.values(), *map(label_key, legend.stated)}
+        ways = self._ways_to_read(legend)
+        fits = [len(evidence & way.keys()) for way in ways]
+        way, *rivals = (way for way, fit in zip(ways, fits, strict=True) if fit == max(fits))
+        if unknown := [label for label in places if keys[label] not in way]:
+            raise UserError(
+                f"{places[unknown[0]]}: the label '{unknown[0]}' is not one of the model's "
+                f"({listed(self.labels)}). Correct it, remove the row, or train with examples of "
+                "it. data.label_names says what numbers from 0 stand for, and data.no_label which "
+                "labels mark a row as unlabelled."
+            )
+        if not (legend.given or legend.stated or self.label_counts):
+            for rival in rivals:
+                if torn := [x for x, key in keys.items() if rival.get(key, way[key]) != way[key]]:
+                    raise _either(torn[0], places[torn[0]], rival[keys[torn[0]]], self.labels)
+        exact = set(self.labels)  # An imported model's names may differ only in case.
+        return {
+            label: label if label in exact and label_key(way[key]) == key else way[key]
+            for label, key in keys.items()
+        }
+
+    def _ways_to_read(self, legend: Legend) -> list[dict[str, str]]:
+        """Each from a file's keys to the model's names, by falling authority."""
+        labels, count = self.labels, len(self.labels)
+        by_name = _by_key(labels, labels)
+        names = legend.given or legend.stated
+        if are_nameless(labels) and len(names) == count and set(map(label_key, names)) - {*by_name}:
+            by_name = _by_key(names, labels)
+        by_number = _by_key(numerals(count), labels) if self._has_numbers else {}
+        words = {key: label for key, label in by_name.items() if as_number(key) is None}
+        ways = [by_name, self._by_alias] if legend.stated else [self._by_alias, by_name]
+        if legend.given and not (self.label_counts and legend.given == labels):
+            meant = enumerate(by_name.get(label_key(name)) for name in legend.given)
+            return [words | {str(place): label for place, label in meant if label}, *ways]
+        return [*ways, words | by_number]
+
+    @property
+    def _has_numbers(self) -> bool:
+        return self.numbered or are_nameless(self.labels)
+
+    @cached_property
+    def _by_alias(self) -> dict[str, str]:
+        words = [label for label in self.labels if as_number(label) is None]
+        return (_by_key(words, words) | _by_key(self.aliases, self.labels)) if self.aliases else {}
+
+    def known_keys(self, legend: Legend) -> set[str]:
+        """Of the names that are labels for certain."""
+        return set(map(label_key, (*self.labels, *self.aliases, *legend.given, *legend.stated)))
 
     def index(self, label: str, where: str) -> int:
-        found = self._indices.get(label)
+        found = self.indices.get(label)
         if found is None:
-            found = self._indices.get(from_system(label).casefold())
+            found = self.indices.get(label_key(label))
         if found is None:
             raise UserError(
-                f"{where}: the label '{label}' is not one of the model's ({_some(self.labels)}). "
-                "Correct it, remove the row, or train with examples of it."
+                f"{where}: the label '{label}' is not one of the model's ({listed(self.labels)})."
             )
         return found
 
     @cached_property
-    def _indices(self) -> dict[str, int]:
+    def indices(self) -> dict[str, int]:
+        """Also by key and by number, as class weights and earlier records may give a label."""
         places = range(len(self.labels))
         numbers = {str(place): place for place in places if self.numbered}
-        folded = {composed(self.labels[place]).casefold(): place for place in places}
-        return numbers | folded | {self.labels[place]: place for place in places}
+        keys = {label_key(self.labels[place]): place for place in places}
+        return numbers | keys | {self.labels[place]: place for place in places}
 
     @classmethod
     def for_training(cls, dataset: Dataset, settings: Settings) -> Self:
@@ -91,11 +171,60 @@ class Categorical(Linear):
         return Tally.of(losses, counted * jnp.array(self.weights)[targets] if weighted else counted)
 
     def can_reuse(self, part: str, earlier: Head) -> bool:
-        same = type(earlier) is type(self) and getattr(earlier, "labels", None) == self.labels
-        return part != "classifier" or same
+        return part != "classifier" or bool(self._shared_outputs(earlier))
+
+    def inherited(self, part: str, earlier: Head, given: Params, fresh: Params) -> Params:
+        if part != "classifier" or not isinstance(earlier, Categorical):
+            return given
+        shared = self._shared_outputs(earlier)
+        return carried_over(given, earlier.labels, fresh, self.labels, shared)
+
+    def _shared_outputs(self, earlier: Head) -> dict[int, int]:
+        """For each label that an earlier head has too, its place here and its place there."""
+        if not isinstance(earlier, Categorical) or earlier.name != self.name:
+            return {}
+        count, theirs = len(self.labels), set(map(label_key, earlier.labels))
+        shared = {
+            place: earlier.index(label, "init_from")
+            for place, label in enumerate(self.labels)
+            if label_key(label) in theirs
+        }
+        # Where one side has only numbers, the other's numbering says what they stand for.
+        meet_by_number = any(
+            are_nameless(one.labels) and other._has_numbers
+            for one, other in ((self, earlier), (earlier, self))
+        )
+        if len(shared) < count == len(earlier.labels) and meet_by_number:
+            return {place: place for place in range(count)}
+        return shared
 
     def stock_config(self, config: ModelConfig) -> dict[str, Any]:
         return super().stock_config(config) | label_config(self.labels)
+
+
+def require_one_kind(
+    labels: Iterable[str], rows: Iterable[tuple[str, Sequence[str]]], legend: Legend
+) -> None:
+    """Refuses a file of numbers beside one of names. A row is where it stands, and its labels."""
+    stated = legend.stated
+    if legend.given or len({as_number(label) is None for label in (*labels, *stated)}) < 2:
+        return
+    files: dict[str, set[str]] = defaultdict(set)
+    for where, found in rows:
+        files[where.rpartition(", ")[0]].update(found)
+    known = set(map(label_key, stated))
+    numbered, has_names = [], bool(stated)
+    for file, own in files.items():
+        if len(own) > 1 or stated:  # Documents in folders have one each.
+            are_numbers = [as_number(label) is not None for label in own]
+            has_names |= not any(are_numbers)
+            if all(are_numbers) and not known.issuperset(map(label_key, own)):
+                numbered.append(file)
+    if numbered and has_names:
+        raise UserError(
+            f"{numbered[0]} numbers its labels, and other training files name theirs. Say what "
+            "0, 1, ... stand for, as in --config.data.label_names=neg,pos."
+        )
 
 
 def label_config(labels: Sequence[str]) -> dict[str, Any]:
@@ -112,27 +241,14 @@ def stock_labels(values: dict[str, Any], params: dict[str, Any]) -> tuple[str, .
     return tuple(str(names.get(str(place), f"LABEL_{place}")) for place in range(count))
 
 
-def given_names(source: str | None) -> list[str] | None:
-    """`data.label_names`: a file with a name a line, or a comma list."""
-    if not source:
-        return None
-    names = read_lines(as_path(source)) if "," not in source else source.split(",")
-    return [from_system(name).strip() for name in names if name.strip()]
+def _by_key(names: Sequence[str], labels: Sequence[str]) -> dict[str, str]:
+    return dict(zip(map(label_key, names), labels, strict=True))
 
 
-def _distinct(labels: Iterable[str]) -> list[str]:
-    """In natural order. Spellings that differ only in case are one label, spelled as most are."""
-    spellings: dict[str, str] = {}
-    for label, _ in Counter(labels).most_common():
-        if (first := spellings.setdefault(label.casefold(), label)) != label:
-            say(f"Reading the label '{label}' as '{first}'.")
-
-    def natural(label: str) -> tuple[float, str]:
-        is_number = label.removeprefix("-").replace(".", "", 1).isdecimal()
-        return float(label) if is_number else math.inf, label.casefold()
-
-    return sorted(spellings.values(), key=natural)
-
-
-def _some(labels: Sequence[str]) -> str:
-    return ", ".join(label[:40] for label in labels[:12]) + ", ..." * (len(labels) > 12)
+def _either(label: str, where: str, by_number: str, labels: Sequence[str]) -> UserError:
+    return UserError(
+        f"{where}: '{label}' may be the name of a label, or the number of '{by_number}', counting "
+        "from 0. In training, give data.label_names names that are not numbers, or unset it. "
+        f"In `evaluate`, add --label_names={','.join(labels):.200} if the file counts from 0, or "
+        "--label_names=0,1,2,... up to the highest label if it holds names."
+    )

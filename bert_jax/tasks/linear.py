@@ -1,17 +1,21 @@
 """Labelled tasks whose head is one linear layer: loss and outputs follow from its logits."""
 
 from abc import abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import numpy as np
 from jax import Array
 
 from bert_jax.batch import Batch, Outputs
 from bert_jax.config import Settings
+from bert_jax.console import say
 from bert_jax.data.shards import Dataset
-from bert_jax.model.bert import Bert
+from bert_jax.model.bert import Bert, Params
 from bert_jax.model.config import ModelConfig
 from bert_jax.model.noise import RowKeys, dropout, fold
+from bert_jax.tasks.label_names import listed
 from bert_jax.tasks.labelled import Labelled
 from bert_jax.tasks.protocol import Outcome, Tally
 
@@ -47,8 +51,31 @@ class Linear(Labelled):
         return dropout(x, self._dropout_rate(config), fold(keys, 1_000_000))
 
     def stock_config(self, config: ModelConfig) -> dict[str, Any]:
-        return {"classifier_dropout" + "_prob" * config.is_albert: self._dropout_rate(config)}
+        key = "classifier_dropout_prob" if config.is_albert else "classifier_dropout"
+        return {key: self._dropout_rate(config)}
 
     def _dropout_rate(self, config: ModelConfig) -> float:
         usual = 0.1 if config.is_albert else config.hidden_dropout_prob
         return usual if self.dropout is None else self.dropout
+
+
+def carried_over(
+    given: Params,
+    given_names: Sequence[str],
+    fresh: Params,
+    names: Sequence[str],
+    shared: Mapping[int, int],
+) -> Params:
+    """A fresh layer with some outputs of a given one. `shared` maps places here to places there."""
+    layer = {name: np.array(values) for name, values in fresh.items()}
+    for name, values in layer.items():
+        values[..., list(shared)] = np.asarray(given[name])[..., list(shared.values())]
+    taken = set(shared.values())
+    fates = {
+        "kept": [names[place] for place in shared],
+        "new": [name for place, name in enumerate(names) if place not in shared],
+        "dropped": [name for place, name in enumerate(given_names) if place not in taken],
+    }
+    account = (f"{fate} {listed(found)}" for fate, found in fates.items() if found)
+    say(f"The head of init_from: {'; '.join(account)}")
+    return layer

@@ -1,9 +1,8 @@
 """Scores over a whole set. What is undefined, such as the AUC of one class, is left out."""
 
-import re
-import string
 from collections import Counter
 from collections.abc import Sequence
+from functools import cache
 from itertools import accumulate, pairwise
 from types import SimpleNamespace
 from typing import Any
@@ -11,15 +10,23 @@ from unicodedata import normalize
 
 import numpy as np
 
+from bert_jax.tasks.label_names import positive_place
+from bert_jax.text.scored_words import answer_rule, rouge_words
 from bert_jax.text.tags import entities, tag_scheme
 
 _MOST_CONFUSION_LABELS = 100
 
 
 def classification_metrics(
-    targets: np.ndarray, probabilities: np.ndarray, labels: Sequence[str]
+    targets: np.ndarray,
+    probabilities: np.ndarray,
+    labels: Sequence[str],
+    label_counts: Sequence[int] = (),
 ) -> dict[str, Any]:
-    """`targets` holds classes, or a row of flags for each example."""
+    """`targets` holds classes, or a row of flags for each example.
+
+    Of two classes one is `positive`. `label_counts`, from training, tell which is the rarer.
+    """
     from sklearn.metrics import confusion_matrix, roc_auc_score
 
     classes = np.arange(len(labels))
@@ -39,11 +46,16 @@ def classification_metrics(
         if multi_label or counts[place].any()
     ]
     macro = _means(occurring)
-    overall = per_class[labels[1]] if len(labels) == 2 and not multi_label else macro
+    positive = None
+    if len(labels) == 2 and not multi_label:
+        positive = labels[positive_place(labels, label_counts or true.sum(0).tolist())]
+    overall = macro if positive is None else per_class[positive]
     metrics: dict[str, Any] = {"accuracy": float((true == chosen).all(1).mean())}
     metrics |= {
         name: overall[name] for name in ("precision", "recall", "f1", "auc") if name in overall
     }
+    if positive is not None:
+        metrics["positive"] = positive
     metrics["macro_f1"] = macro["f1"]
     if multi_label:
         return metrics | {
@@ -117,18 +129,21 @@ def spacing_metrics(true: Sequence[str], guessed: Sequence[str]) -> dict[str, fl
     }
 
 
-def answer_metrics(true: Sequence[Sequence[str]], guessed: Sequence[str]) -> dict[str, float]:
-    """As SQuAD: the best over a question's answers, ignoring case, punctuation and articles."""
-    scores = []
-    for answers, guess in zip(true, map(_answer_words, guessed), strict=True):
-        options = [words for answer in answers if (words := _answer_words(answer))] or [[]]
-        overlaps = [
-            _scores((Counter(words) & Counter(guess)).total(), len(guess), len(words))["f1"]
-            for words in options
-        ]
-        exact = float(guess in options)
-        scores.append({"exact_match": exact, "f1": max(exact, *overlaps)})
-    return _means(scores)
+def answer_metrics(
+    true: Sequence[Sequence[str]], guessed: Sequence[str], contexts: Sequence[str] = ()
+) -> dict[str, float]:
+    """The best over a question's answers, by the rule for the language of its context."""
+    rule_for, scores = cache(answer_rule), []
+    contexts = contexts or [" ".join(answers) for answers in true]
+    for answers, guess, context in zip(true, guessed, contexts, strict=True):
+        rule = rule_for(context)
+        found = rule.words(guess)
+        options = [words for answer in answers if (words := rule.words(answer))] or [[]]
+        exact = float(found in options)
+        units = [Counter("".join(x) if rule.by_character else x) for x in (found, *options)]
+        scores.append((exact, max(exact, *(_overlap(units[0], other) for other in units[1:]))))
+    exact_match, f1 = np.mean(scores, axis=0).tolist()
+    return {"exact_match": exact_match, "f1": f1}
 
 
 def text_metrics(true: Sequence[str], guessed: Sequence[str]) -> dict[str, float]:
@@ -137,8 +152,8 @@ def text_metrics(true: Sequence[str], guessed: Sequence[str]) -> dict[str, float
     from sacrebleu import CHRF
 
     true, guessed = ([" ".join(normalize("NFC", x).split()) for x in s] for s in (true, guessed))
-    # The library's own words are ASCII only, which would leave nothing of Korean.
-    words = SimpleNamespace(tokenize=lambda text: re.findall(r"[^\W_]+", text.lower()))
+    # The library's own words are ASCII only.
+    words = SimpleNamespace(tokenize=rouge_words)
     rouge, pairs = RougeScorer(["rougeL"], tokenizer=words), list(zip(true, guessed, strict=True))
     return {
         "exact_match": float(np.mean([a == b for a, b in pairs])),
@@ -147,9 +162,8 @@ def text_metrics(true: Sequence[str], guessed: Sequence[str]) -> dict[str, float
     }
 
 
-def _answer_words(text: str) -> list[str]:
-    bare = text.lower().translate(str.maketrans("", "", string.punctuation))
-    return re.sub(r"\b(an?|the)\b", " ", bare).split()
+def _overlap(one: Counter[str], other: Counter[str]) -> float:
+    return 2 * (one & other).total() / max(1, one.total() + other.total())
 
 
 def _scores(right: int, chosen: int, true: int) -> dict[str, float]:

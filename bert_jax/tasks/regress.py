@@ -1,6 +1,7 @@
 """Predicting one or several numbers for a text or a pair."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -18,11 +19,24 @@ from bert_jax.model.config import ModelConfig
 from bert_jax.model.noise import RowKeys
 from bert_jax.tasks.head import Features, Head
 from bert_jax.tasks.keys import SENTENCE
+from bert_jax.tasks.label_gaps import (
+    DOUBTFUL_WORDS,
+    NO_MARK,
+    is_placeholder,
+    marked_cells,
+    stray_numbers,
+    undecided,
+)
+from bert_jax.tasks.label_names import are_nameless, label_key
+from bert_jax.tasks.labelled import Legend
 from bert_jax.tasks.labels import label_config, stock_labels
+from bert_jax.tasks.linear import carried_over
 from bert_jax.tasks.metrics import regression_metrics
 from bert_jax.tasks.protocol import Mistake, Tally
 from bert_jax.tasks.sentence import Sentence
 from bert_jax.text.tokenizer import Tokenizer
+
+_UNIT_RATIO = 4
 
 
 @dataclass(frozen=True)
@@ -39,6 +53,7 @@ class Regress(Sentence):
     centre: tuple[float, ...] = (0.0,)
     spread: tuple[float, ...] = (1.0,)
     in_own_units: bool = False
+    no_label: str | None = None  # `data.no_label`, as given or found in training
 
     @property
     def width(self) -> int:
@@ -48,20 +63,57 @@ class Regress(Sentence):
     def metric(self) -> str:
         return "rmse" if self.width == 1 else "loss"  # Units must not weigh the targets.
 
-    def fitted(self, inputs: Sequence[Input], settings: Settings, names: list[str] | None) -> Self:
-        column = self.columns.get("label", "value")
+    def fitted(self, inputs: Sequence[Input], settings: Settings, legend: Legend) -> Self:
+        column = legend.columns or "value"
         several = bool(inputs) and len(inputs[0].label or ()) > 1
-        task = replace(
-            self, names=tuple(column.split(",") if several else [column]), keep=settings.data.keep
-        )
-        values = task.targets([item for item in inputs if not self.lacks_label(item)]).astype(float)
+        names = tuple(column.split(",") if several else [column])
+        task = replace(self, names=names, no_label=legend.no_label, keep=settings.data.keep)
+        labelled = [item for item in task.named(list(inputs), legend) if not self.lacks_label(item)]
+        values = task.targets(labelled).astype(float)
         if not len(values) or not values.std(0).all():
             raise UserError(
                 f"The target '{column}' never varies. Name the right column with data.label."
             )
+        if values.min() < 0 and not task.no_label:  # So a -1 in later files is a target too.
+            task = replace(task, no_label=NO_MARK)
         return replace(
             task, centre=tuple(values.mean(0).tolist()), spread=tuple(values.std(0).tolist())
         )
+
+    def named(self, inputs: list[Input], legend: Legend) -> list[Input]:
+        """With the targets in the model's order, and the marks of gaps blank."""
+        order = self._column_order(legend)
+        cells = Counter(cell for item in inputs for cell in item.label or ())
+        no_label = legend.no_label or self.no_label
+        gaps = marked_cells(cells, no_label)
+        gaps |= {cell for cell in cells if is_placeholder(cell) or cell in DOUBTFUL_WORDS}
+        if not no_label and (strays := stray_numbers(cells)):
+            where = next(item.where for item in inputs if strays[0] in (item.label or ()))
+            raise undecided(strays, {strays[0]: where}, "a target")
+        if not gaps and order == sorted(order):
+            return inputs
+
+        def own(row: tuple) -> tuple[str, ...]:
+            return tuple("" if row[column] in gaps else row[column] for column in order)
+
+        return [item._replace(label=own(item.label or ())) for item in inputs]
+
+    def _column_order(self, legend: Legend) -> list[int]:
+        """The column of each target: by name, or in the given order if none has a target's name."""
+        columns = [label_key(name) for name in legend.columns.split(",")]
+        names = [label_key(name) for name in self.names]
+        if len(columns) == len(names) and sorted(columns) == sorted(names):
+            return [columns.index(name) for name in names]
+        misplaced = [x for x, name in zip(columns, names, strict=False) if x in names and x != name]
+        if misplaced or (len(columns) != len(names) and label_key(legend.columns) != names[0]):
+            raise UserError(
+                f"{legend.source} has the targets {legend.columns}, and the model predicts "
+                f"{','.join(self.names)}. Name a column for each, in that order, with --label."
+            )
+        return list(range(self.width))
+
+    def recorded(self, inputs: list[Input], source: str) -> tuple[list[Input], Legend]:
+        return inputs, Legend(source, ",".join(self.names))
 
     def lacks_label(self, item: Input) -> bool:
         return not any(item.label or ())
@@ -71,10 +123,6 @@ class Regress(Sentence):
         return np.searchsorted(np.quantile(values, [0.2, 0.4, 0.6, 0.8]), values).tolist()
 
     def targets(self, inputs: Sequence[Input]) -> np.ndarray:
-        if inputs and len(inputs[0].label or ()) != self.width:
-            raise UserError(
-                f"The model predicts {', '.join(self.names)}. Name as many columns with --label."
-            )
         numbers = [_number(cell, item.where) for item in inputs for cell in item.label or ()]
         return np.array(numbers, np.float32).reshape(-1, self.width)
 
@@ -108,7 +156,40 @@ class Regress(Sentence):
         return regression_metrics(self.targets(inputs), outputs.per_example["values"], self.names)
 
     def can_reuse(self, part: str, earlier: Head) -> bool:
-        return part != "classifier"
+        shares_outputs = part != "classifier" or bool(self._shared_outputs(earlier))
+        return shares_outputs and super().can_reuse(part, earlier)
+
+    def inherited(self, part: str, earlier: Head, given: Params, fresh: Params) -> Params:
+        """It starts with the earlier predictions, or where their units clearly were others, with
+        the same standard scores."""
+        if part != "classifier" or not isinstance(earlier, Regress):
+            return given
+        given = earlier.exported({part: given})[1][part]
+        shared = self._shared_outputs(earlier)
+        layer = carried_over(given, earlier.names, fresh, self.names, shared)
+        for place, earlier_place in shared.items():
+            centre, spread = self.centre[place], self.spread[place]
+            if earlier.knows_units:
+                units = earlier.centre[earlier_place], earlier.spread[earlier_place]
+                centre, spread = units if _differ(units, (centre, spread)) else (centre, spread)
+            layer["kernel"][:, place] /= spread
+            layer["bias"][place] = (layer["bias"][place] - centre) / spread
+        return layer
+
+    @property
+    def knows_units(self) -> bool:
+        """An imported model does not say what its targets were like."""
+        return (self.centre, self.spread) != (Regress.centre, Regress.spread)
+
+    def _shared_outputs(self, earlier: Head) -> dict[int, int]:
+        """For each target that an earlier head has too, its place here and its place there."""
+        if not isinstance(earlier, Regress):
+            return {}
+        if earlier.width == self.width and (self.width == 1 or are_nameless(earlier.names)):
+            return {place: place for place in range(self.width)}
+        theirs = {label_key(name): place for place, name in enumerate(earlier.names)}
+        keys = enumerate(map(label_key, self.names))
+        return {place: theirs[key] for place, key in keys if key in theirs}
 
     def exported(self, params: Params) -> tuple[Self, Params]:
         if self.in_own_units:
@@ -135,6 +216,12 @@ class Regress(Sentence):
         return (
             super().stock_config(config) | label_config(self.names) | {"problem_type": "regression"}
         )
+
+
+def _differ(one: tuple[float, float], other: tuple[float, float]) -> bool:
+    """Whether targets of two centres and spreads are too far apart to be in the same units."""
+    narrow, wide = sorted((one[1], other[1]))
+    return wide > _UNIT_RATIO * narrow or abs(one[0] - other[0]) > _UNIT_RATIO * wide
 
 
 def _number(cell: str, where: str) -> float:

@@ -20,18 +20,20 @@ from bert_jax.model.bert import Bert, Params
 from bert_jax.model.config import ModelConfig
 from bert_jax.model.layers import take_positions
 from bert_jax.model.noise import RowKeys
+from bert_jax.tasks import torch_lines
 from bert_jax.tasks.head import Features
 from bert_jax.tasks.keys import ENCODER
-from bert_jax.tasks.labelled import Files, Labelled
+from bert_jax.tasks.labelled import Files, Labelled, Legend
 from bert_jax.tasks.metrics import spacing_metrics
 from bert_jax.tasks.protocol import Mistake, Outcome, Source, Tally
 from bert_jax.tasks.tag import UNTAGGED, Tag
 from bert_jax.text.characters import character_id
-from bert_jax.text.spaces import Unspaced
+from bert_jax.text.spaces import SpaceRules, Unspaced, familiar_scripts
 
 _BEGINS, _INSIDE = 0, 1
 _TRUSTED, _NOISY = ("trusted",), ("noisy",)
 _CHARACTER_LOSS_SHARE = 0.05
+_SCRIPT_LINES = 10_000
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,7 @@ class Spacing(Tag):
     lengths = (64,)  # What decides a space lies close by, and short rows are faster.
 
     labels: tuple[str, ...] = ("B", "I")
+    scripts: tuple[str, ...] = ()  # that it saw enough of
     mask_rate: float = field(default=0, repr=False)
     keep_spaces: bool = field(default=False, repr=False)
 
@@ -78,11 +81,18 @@ class Spacing(Tag):
     def open_inputs(cls, source: str, data: DataSettings, trained: dict[str, str]) -> Any:
         return _Lines(source, data, _TRUSTED, trained.get("text"))
 
-    def fitted(self, inputs: Sequence[Input], settings: Settings, names: list[str] | None) -> Self:
+    def fitted(self, inputs: Sequence[Input], settings: Settings, legend: Legend) -> Self:
         words = sum(item.text.count(" ") + 1 for item in inputs)
-        return replace(
-            self, label_counts=(words, sum(len(item.text) + 1 for item in inputs) - 2 * words)
-        )
+        counts = words, sum(len(item.text) + 1 for item in inputs) - 2 * words
+        sample = inputs[:: len(inputs) // _SCRIPT_LINES + 1]
+        scripts = familiar_scripts(item.text for item in sample)
+        return replace(self, label_counts=counts, scripts=scripts)
+
+    def named(self, inputs: list[Input], legend: Legend) -> list[Input]:
+        return inputs
+
+    def recorded(self, inputs: list[Input], source: str) -> tuple[list[Input], Legend]:
+        return inputs, Legend(source)
 
     @classmethod
     def for_training(cls, dataset: Dataset, settings: Settings) -> Self:
@@ -150,7 +160,8 @@ class Spacing(Tag):
 
     def decode(self, inputs: Sequence[Input], features: Features, outputs: Outputs) -> list[Any]:
         tagged = features.examples.token_labels["tag"] != UNTAGGED
-        return features.notes.spaced(outputs.per_token["begins"][tagged], self.keep_spaces)
+        begins = outputs.per_token["begins"][tagged]
+        return features.notes.spaced(begins, self.keep_spaces, self.scripts)
 
     def mistakes(self, inputs: Sequence[Input], outputs: Outputs) -> Iterable[Mistake]:
         """Counts the spaces that are missing or too many."""
@@ -169,12 +180,7 @@ class Spacing(Tag):
         return spacing_metrics([item.text for item in inputs], self._respaced(inputs, outputs))
 
     def usage(self) -> str:
-        lines = self.character_usage(
-            'text = "Sometextwithoutspaces."', "ids = [character_id(c, False) for c in text]"
-        )
-        return (
-            lines + '\nspaced = "".join(" " * (t == "B") + c for t, c in zip(tags, text)).strip()'
-        )
+        return torch_lines.spacing(self.tokenizer, *self.window, SpaceRules.beside(self.scripts))
 
 
 def _differing(text: str, other: str) -> str:

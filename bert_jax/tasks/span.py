@@ -19,14 +19,17 @@ from bert_jax.model.bert import Bert, Params
 from bert_jax.model.config import ModelConfig
 from bert_jax.model.layers import take_positions
 from bert_jax.model.noise import RowKeys
+from bert_jax.tasks import torch_lines
 from bert_jax.tasks.head import Features
 from bert_jax.tasks.keys import LABELLED
+from bert_jax.tasks.labelled import Legend
 from bert_jax.tasks.linear import Linear
 from bert_jax.tasks.metrics import answer_metrics
 from bert_jax.tasks.protocol import Mistake, Tally
 from bert_jax.text.tokenizer import Tokenizer
 
 _LENGTH, _QUESTION_TOKENS, _ANSWER_TOKENS = 384, 64, 30
+_OVERLAP = 0.4
 
 
 class _Window(NamedTuple):
@@ -55,7 +58,7 @@ class Span(Linear):
     def spare_parts(self) -> tuple[str, ...]:
         return ()
 
-    def fitted(self, inputs: Sequence[Input], settings: Settings, names: list[str] | None) -> Self:
+    def fitted(self, inputs: Sequence[Input], settings: Settings, legend: Legend) -> Self:
         _, lengths = self.tokenizer.encode_ids([item.label[0][0] for item in inputs if item.label])
         if not len(lengths):
             raise UserError(
@@ -87,9 +90,9 @@ class Span(Linear):
         contexts, offsets = zip(*(encoded[item.pair or ""] for item in inputs), strict=True)
         sizes = np.array([len(context) for context in contexts])
         questions, asked = self.tokenizer.encode_ids([item.text for item in inputs])
-        kept = asked.clip(max=min(_QUESTION_TOKENS, (self.max_length - 3) // 2))
+        kept = asked.clip(max=self._question_tokens)
 
-        owners, spans, _ = windows(sizes, self.max_length - 3 - kept, overlap=0.4)
+        owners, spans, _ = windows(sizes, self.max_length - 3 - kept, _OVERLAP)
         first = sizes.sum() + asked.cumsum() - asked
         question_spans = np.stack([first, first + kept], axis=1)[owners]
         examples = frame(
@@ -149,7 +152,7 @@ class Span(Linear):
             inputs, self.decode(inputs, self.featurize(inputs), outputs), strict=True
         ):
             answers = [text for text, _ in item.label or ()]
-            overlap = answer_metrics([answers], [found["answer"]])["f1"]
+            overlap = answer_metrics([answers], [found["answer"]], [item.pair or ""])["f1"]
             yield Mistake((1 - overlap) * found["score"], " | ".join(answers), found["answer"])
 
     def score(self, inputs: Sequence[Input], outputs: Outputs) -> dict[str, Any]:
@@ -159,7 +162,8 @@ class Span(Linear):
         answers = [
             found["answer"] for found in task.decode(inputs, self.featurize(inputs), outputs)
         ]
-        return answer_metrics([[text for text, _ in item.label or ()] for item in inputs], answers)
+        true = [[text for text, _ in item.label or ()] for item in inputs]
+        return answer_metrics(true, answers, [item.pair or "" for item in inputs])
 
     @classmethod
     def recognize(
@@ -175,13 +179,12 @@ class Span(Linear):
         return "ForQuestionAnswering"
 
     def usage(self) -> str:
-        return """from transformers import AutoModelForQuestionAnswering, AutoTokenizer
+        sizes = self.max_length, self._question_tokens, self.answer_tokens
+        return torch_lines.answering(self.tokenizer, *sizes, _OVERLAP, bool(self.unanswerable))
 
-tokenizer = AutoTokenizer.from_pretrained(folder)
-inputs = tokenizer("Who asks?", "A reader asks.", return_tensors="pt")
-outputs = AutoModelForQuestionAnswering.from_pretrained(folder)(**inputs)
-start, end = outputs.start_logits.argmax(), outputs.end_logits.argmax()
-answer = tokenizer.decode(inputs["input_ids"][0, start : end + 1])"""
+    @property
+    def _question_tokens(self) -> int:
+        return min(_QUESTION_TOKENS, (self.max_length - 3) // 2)
 
 
 def _answer_tokens(item: Input, offsets: np.ndarray) -> tuple[int, int]:

@@ -1,9 +1,10 @@
 """Tagging each word or character: named entities, parts of speech."""
 
 import functools
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any, Self
 
 import jax
@@ -16,15 +17,19 @@ from bert_jax.config import Settings
 from bert_jax.data.inputs import Input, require_alignable
 from bert_jax.data.packing import frame, ranges
 from bert_jax.data.windows import windows
+from bert_jax.errors import UserError
 from bert_jax.model.bert import Bert, Params
 from bert_jax.model.config import ModelConfig
 from bert_jax.model.noise import RowKeys
-from bert_jax.tasks.head import Features, pipeline_usage
+from bert_jax.tasks import torch_lines
+from bert_jax.tasks.head import Features
 from bert_jax.tasks.keys import CLASSES, LABELLED
-from bert_jax.tasks.labels import Categorical, given_names, stock_labels
+from bert_jax.tasks.label_gaps import stray_numbers
+from bert_jax.tasks.labelled import Legend
+from bert_jax.tasks.labels import Categorical, require_one_kind, stock_labels
 from bert_jax.tasks.metrics import tagging_metrics
 from bert_jax.tasks.protocol import Mistake, Tally
-from bert_jax.text.characters import character_id, marks
+from bert_jax.text.characters import character_id
 from bert_jax.text.tags import EntityTag, entities, tag_scheme
 from bert_jax.text.tokenizer import Tokenizer
 
@@ -65,12 +70,31 @@ class Tag(Categorical):
     def spare_parts(self) -> tuple[str, ...]:
         return ()
 
-    def fitted(self, inputs: Sequence[Input], settings: Settings, names: list[str] | None) -> Self:
-        seen = ((tag, item.where) for item in inputs for tag in item.label or ())
-        return self.with_labels(seen, given_names(settings.data.label_names) or names)
+    def fitted(self, inputs: Sequence[Input], settings: Settings, legend: Legend) -> Self:
+        inputs = [item for item in inputs if not self.lacks_label(item)]
+        counts = Counter(chain.from_iterable(item.label or () for item in inputs))
+        places = _first_places(inputs)
+        if gaps := [""] if "" in counts else stray_numbers(counts):
+            raise UserError(
+                f"{places[gaps[0]]}: '{gaps[0]}' is no tag. Give each word one, such as O, or "
+                "remove the sentence."
+            )
+        require_one_kind(counts, ((item.where, item.label or ()) for item in inputs), legend)
+        return self.with_labels(counts, places, legend)
+
+    def named(self, inputs: list[Input], legend: Legend) -> list[Input]:
+        tagged = [item for item in inputs if not self.lacks_label(item)]
+        names = self.meanings(_first_places(tagged), legend)
+        if all(tag == name for tag, name in names.items()):
+            return tagged
+        return [item._replace(label=tuple(map(names.get, item.label or ()))) for item in tagged]
+
+    def recorded(self, inputs: list[Input], source: str) -> tuple[list[Input], Legend]:
+        inputs = [item._replace(label=self._true_tags(item)) for item in inputs]
+        return inputs, Legend(source, stated=self.labels)
 
     def lacks_label(self, item: Input) -> bool:
-        return not item.label
+        return not any(item.label or ())
 
     def featurize(self, inputs: Sequence[Input]) -> Features:
         require_alignable(inputs)
@@ -101,13 +125,10 @@ class Tag(Categorical):
         return [span for _, span in _WORDS.pre_tokenize_str(text)]
 
     def _tags(self, item: Input) -> list[int]:
-        if not all(tag in self._indices for tag in item.label or ()):
-            words = (item.text[start:stop] for start, stop in item.units or ())
-            return [
-                self.index(tag, f"{item.where}, at '{word}'")
-                for tag, word in zip(item.label or (), words, strict=True)
-            ]
-        return [self._indices[tag] for tag in item.label or ()]
+        return [self.index(tag, item.where) for tag in item.label or ()]
+
+    def _true_tags(self, item: Input) -> tuple[str, ...]:
+        return tuple(self.labels[tag] for tag in self._tags(item))
 
     def _encode(self, inputs: Sequence[Input], units: list[Units]) -> tuple[np.ndarray, np.ndarray]:
         """The ids of all units, and how many each has: at least one."""
@@ -174,7 +195,7 @@ class Tag(Categorical):
         for item, found in zip(
             inputs, self.decode(inputs, self.featurize(inputs), outputs), strict=True
         ):
-            true = (self.labels[tag] for tag in self._tags(item))
+            true = self._true_tags(item)
             units = [
                 u for u in zip(found["words"], true, found["tags"], strict=True) if u[1] != u[2]
             ]
@@ -182,7 +203,7 @@ class Tag(Categorical):
 
     def score(self, inputs: Sequence[Input], outputs: Outputs) -> dict[str, Any]:
         predictions = self.decode(inputs, self.featurize(inputs), outputs)
-        true = [[self.labels[tag] for tag in self._tags(item)] for item in inputs]
+        true = [self._true_tags(item) for item in inputs]
         return tagging_metrics(
             true, [prediction["tags"] for prediction in predictions], self.labels
         )
@@ -206,33 +227,20 @@ class Tag(Categorical):
         return _STOCK
 
     def usage(self) -> str:
-        if not self.by_character:
-            return pipeline_usage("token-classification", '"Some text."')
-        return self.character_usage(
-            'text = "Some text."',
-            "ids = [character_id(c, n == 0) for word in text.split() for n, c in enumerate(word)]",
-        )
+        lines = torch_lines.character_tagging if self.by_character else torch_lines.word_tagging
+        return lines(self.tokenizer, *self.window)
 
-    def character_usage(self, text_line: str, ids_line: str) -> str:
-        room = self.max_length - 2
-        shared = int(room * _OVERLAP)
-        return f"""import torch
-from transformers import AutoModelForTokenClassification, AutoTokenizer
+    @property
+    def window(self) -> tuple[int, int]:
+        """Its tokens, and how many it shares with the next."""
+        return self.max_length - 2, int((self.max_length - 2) * _OVERLAP)
 
-tokenizer = AutoTokenizer.from_pretrained(folder)
-model = AutoModelForTokenClassification.from_pretrained(folder)
-vocab, normalizer = tokenizer.get_vocab(), tokenizer.backend_tokenizer.normalizer
 
-def character_id(character, starts_word):
-    piece = (normalizer.normalize_str(character) if normalizer else character).strip()[:1]
-    forms = [mark + piece for mark in {marks(self.tokenizer)}[:: -1 if starts_word else 1]]
-    return next((vocab[form] for form in forms if piece and form in vocab), tokenizer.unk_token_id)
-
-{text_line}
-{ids_line}
-tags = []
-for start in range(0, max(1, len(ids) - {shared}), {room - shared}):  # overlapping windows
-    window = [tokenizer.cls_token_id, *ids[start : start + {room}], tokenizer.sep_token_id]
-    best = model(torch.tensor([window])).logits[0, 1:-1].argmax(-1).tolist()
-    skip = {shared // 2} if start else 0
-    tags[start + skip :] = [model.config.id2label[tag] for tag in best[skip:]]"""
+def _first_places(inputs: Iterable[Input]) -> dict[str, str]:
+    """Where each tag stands first."""
+    places: dict[str, str] = {}
+    for item in inputs:
+        if not places.keys() >= set(item.label or ()):
+            for tag, (start, stop) in zip(item.label or (), item.units or (), strict=True):
+                places.setdefault(tag, f"{item.where}, at '{item.text[start:stop]}'")
+    return places

@@ -1,16 +1,49 @@
 """Taking the spaces out of texts, and putting others in. No other character changes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
+from typing import NamedTuple, Self
 
 import numpy as np
 import regex
 
+from bert_jax.text.scripts import script_shares
+
 _SPACE = ord(" ")
 _URL = r"(?i:https?://|www\.)[!-~]+"
-_UNBREAKABLE = regex.compile(rf"{_URL}|\d+(?:[.,:]\d+)*")
-# Without these spaces two numbers would become one, and a URL would run on.
-_NEEDED_SPACE = regex.compile(rf"(?:{_URL}|\d(?= +\d))( +(?=[!-~\d]))?")
+_NUMBER = r"\d+(?:[.,:]\d+)*"
+_FAMILIAR_SHARE = 0.05
+
+
+class SpaceRules(NamedTuple):
+    """Patterns that overrule a model."""
+
+    unbreakable: tuple[str, ...]  # No space goes inside a match.
+    needed: tuple[str, ...]  # The spaces in the first group stay.
+
+    @classmethod
+    def beside(cls, scripts: Sequence[str]) -> Self:
+        """For a model that knows these scripts. Words of any other keep their given spacing,
+        but a familiar ending may join them."""
+        unbreakable = f"{_URL}|{_NUMBER}"
+        # Without these spaces two numbers would become one, and a URL would run on.
+        needed = rf"(?:{_URL}|\d(?= +\d))( +(?=[!-~\d]))?"
+        if not scripts:
+            return cls((unbreakable,), (needed,))
+        familiar = "".join(rf"\p{{sc={name}}}" for name in (*scripts, "Common"))
+        letter, signs = rf"[^\P{{L}}{familiar}]", r"[^\p{L}\t-\r]{0,12}"
+        word = rf"{letter}(?:[\p{{M}}\d._@'’&/-]*+{letter})+"
+        before = rf"(?<=\S)( ++)(?={letter})"
+        across_signs = rf"(?<={letter}{signs})( ++)(?={signs}{letter})"
+        to_number = rf"(?<={letter})( ++)(?=\d)"
+        return cls((unbreakable, word), (needed, rf"(?= )(?|{before}|{across_signs}|{to_number})"))
+
+
+def familiar_scripts(texts: Iterable[str]) -> tuple[str, ...]:
+    """Those of which a model sees enough in these texts. None, if it is one without a name here."""
+    shares = script_shares(texts)
+    familiar = sorted(name for name in shares if shares[name] >= _FAMILIAR_SHARE)
+    return () if "" in familiar else tuple(familiar)
 
 
 class Unspaced:
@@ -35,14 +68,16 @@ class Unspaced:
         """For each character, whether it does so in the texts as they were given."""
         return self._after_blank | (self._codes[self._places - 1] == _SPACE)
 
-    def spaced(self, starts_word: np.ndarray, keep: bool = False) -> list[str]:
+    def spaced(
+        self, starts_word: np.ndarray, keep: bool = False, scripts: Sequence[str] = ()
+    ) -> list[str]:
         """The texts with a space before each such character. `keep` also leaves the old ones."""
-        wanted = np.zeros(len(self._codes), bool)
+        wanted, rules = np.zeros(len(self._codes), bool), SpaceRules.beside(scripts)
         wanted[self._places] = starts_word & ~(self.starts_word if keep else self._after_blank)
-        for match in _UNBREAKABLE.finditer(self._text):
+        for match in self._matches(rules.unbreakable):
             wanted[match.start() + 1 : match.end()] = False
         if not keep:
-            wanted[[match.end() for match in _NEEDED_SPACE.finditer(self._text) if match[1]]] = True
+            wanted[[match.end() for match in self._matches(rules.needed) if match[1]]] = True
 
         copies = ((self._codes != _SPACE) | keep).astype(int) + wanted
         codes, ends = np.repeat(self._codes, copies), copies.cumsum()
@@ -50,3 +85,6 @@ class Unspaced:
         text = codes.tobytes().decode("utf-32-le", "surrogatepass")
         edges = np.append(0, ends)[self._edges].tolist()
         return [text[start + 1 : stop] for start, stop in pairwise(edges)]
+
+    def _matches(self, patterns: Iterable[str]) -> Iterable[regex.Match]:
+        return (match for pattern in patterns for match in regex.finditer(pattern, self._text))

@@ -1,11 +1,9 @@
 """The best parameters so far by a held-out metric, and when to stop looking for better."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from bert_jax.config import unknown
 from bert_jax.model.bert import Params
 from bert_jax.training.sharding import to_host
 
@@ -18,15 +16,12 @@ class Best:
     params: Params | None = None  # on the host
 
     def consider(self, step: int, scores: dict[str, Any], params: Params) -> None:
-        if not self.metric or self._merit(scores) > (
-            self._merit(self.scores) if self.scores else -np.inf
-        ):
+        if not (self.metric and self.scores) or self._merit(scores) > self._merit(self.scores):
             self.step, self.scores, self.params = step, scores, to_host(params)
 
-    def _merit(self, scores: dict[str, Any]) -> float:
+    def _merit(self, scores: dict[str, Any]) -> tuple[float, float]:
+        """An undefined score, as a constant's correlation is, ranks last. Ties go by loss."""
         name = str(self.metric)
-        if not isinstance(scores.get(name), float):
-            raise unknown(
-                "train.metric", name, [key for key in scores if isinstance(scores[key], float)]
-            )
-        return -scores[name] if name.endswith(("loss", "rmse")) else scores[name]
+        if name not in scores:
+            return -math.inf, -scores["loss"]
+        return -scores[name] if name.endswith(("loss", "rmse")) else scores[name], -scores["loss"]

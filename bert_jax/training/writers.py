@@ -88,7 +88,7 @@ class _Board:
             {"tag": f"{group}/{name}", "simple_value": value}
             for group, values in groups.items()
             for name, value in values.items()
-            if not isinstance(value, dict)
+            if not isinstance(value, dict | str)
         ]
         self._add(step=step, summary={"value": scalars})
 
@@ -101,8 +101,15 @@ def _status(loss: float, tokens_per_second: float) -> str:
     return f"loss {loss:.3f}  {tokens_per_second:,.0f} tokens/s"
 
 
-def describe_metrics(values: dict[str, float]) -> str:
-    return "  ".join(f"{name} {x:.4f}" for name, x in values.items() if isinstance(x, float))
+def describe_metrics(values: dict[str, Any]) -> str:
+    figures = {name: x for name, x in values.items() if isinstance(x, float)}
+    return "  ".join(f"{metric_title(name, values)} {x:.4f}" for name, x in figures.items())
+
+
+def metric_title(name: str, scores: dict[str, Any]) -> str:
+    """With the class that a figure is of, if there is one."""
+    of_class = "positive" in scores and name in ("precision", "recall", "f1")
+    return f"{name} ({scores['positive']})" if of_class else name
 
 
 def read_metrics(path: Path, last_step: float = float("inf")) -> list[dict]:

@@ -43,3 +43,19 @@ def fine_tune(stock_model, tmp_path_factory):
 
     train.start = start
     return train
+
+
+@pytest.fixture(scope="session")
+def run_card_on():
+    """Runs a card's lines with their sample texts replaced, and returns their variables."""
+
+    def run(folder, texts):
+        card = (folder / "README.md").read_text(encoding="utf-8")
+        code = card.split("```python\n")[1].split("\n```")[0].partition("\n")[2]
+        for sample, text in texts.items():
+            code = code.replace(f'"{sample}"', repr(text))
+        variables = {"folder": str(folder)}
+        exec(code, variables)
+        return variables
+
+    return run

@@ -1,5 +1,6 @@
 import csv
 import json
+import random
 
 import numpy as np
 import pytest
@@ -84,22 +85,13 @@ def test_the_cards_lines_reproduce_a_head_without_a_stock_class(
     assert list(ours.values()) == pytest.approx(theirs, abs=1e-5)
 
 
-@pytest.mark.parametrize("as_columns", [False, True])
-def test_several_labels_at_once(fine_tune, sentences, run_card, as_columns):
+def test_several_labels_at_once(fine_tune, sentences, run_card):
     sets = [
         [label for place, label in enumerate(CUES) if number >> place & 1] for number in range(400)
     ]
-    cells = [
-        "\t".join(str(int(label in found)) for label in CUES) if as_columns else ";".join(found)
-        for found in sets
-    ]
-    header = "text\t" + ("\t".join(CUES) if as_columns else "labels")
-    rows = [
-        f"{sentences(*map(CUES.get, found))}\t{cell}"
-        for found, cell in zip(sets, cells, strict=True)
-    ]
-    keys = {"data.label": ",".join(CUES)} if as_columns else {}
-    workdir, summary = fine_tune("classify", "\n".join([header, *rows]), train__steps=400, **keys)
+    rows = [f"{sentences(*map(CUES.get, found))}\t{';'.join(found)}" for found in sets]
+    content = "\n".join(["text\tlabels", *rows])
+    workdir, summary = fine_tune("classify", content, train__steps=400, data__no_label="none")
     assert summary["eval"]["macro_f1"] > 0.9
     found, other = bert_jax.load(workdir, "float32").predict(["a class of the for", "Some text."])
     assert set(found["labels"]) == {"loop", "definition"}
@@ -107,6 +99,31 @@ def test_several_labels_at_once(fine_tune, sentences, run_card, as_columns):
         item["label"]: item["score"] for item in np.ravel(run_card(workdir / "model")["result"])
     }
     assert other["probabilities"] == pytest.approx(theirs, abs=1e-5)
+
+
+def test_a_short_run_at_the_default_rate_predicts_some_of_many_labels(fine_tune, hub):
+    topics = [
+        "apple",
+        "bridge",
+        "cloud",
+        "desk",
+        "engine",
+        "forest",
+        "guitar",
+        "harbor",
+        "island",
+        "jacket",
+        "kettle",
+        "lamp",
+    ]
+    chance = random.Random(0)
+    sets = [chance.sample(topics, chance.randint(1, 2)) for _ in range(250)]
+    rows = [{"text": f"{' and '.join(x)} number {n}", "labels": x} for n, x in enumerate(sets)]
+    start = hub("google/bert_uncased_L-2_H-128_A-2")
+    _, summary = fine_tune(
+        "classify", rows, init_from=start, train__learning_rate=None, train__steps=None
+    )
+    assert summary["eval"]["micro_f1"] > 0.9
 
 
 def test_pairs_from_json_and_tuples(fine_tune, sentences):
@@ -230,13 +247,10 @@ def test_class_weights_move_the_prior(fine_tune, asked, share, tmp_path):
     ] == pytest.approx(share, abs=0.03)
 
 
-def test_a_fine_tuned_head_is_reused_only_for_the_same_labels(trained, fine_tune, table):
+def test_a_fine_tuned_head_still_knows_its_labels_in_other_places(trained, fine_tune, table):
     keys = {"init_from": trained[0], "train.steps": 1, "train.learning_rate": 0}
+    keys |= {"data.label_names": "added,null,loop,definition"}
     assert fine_tune("classify", table, **keys)[1]["eval"]["accuracy"] > 0.95
-    workdir, _ = fine_tune("classify", table.replace(",null", ",zero"), **keys)
-    assert not np.array_equal(
-        *(weights(run / "model")["classifier.bias"] for run in (workdir, trained[0]))
-    )
 
 
 @pytest.mark.skipif(not has_tensorflow(), reason="TensorFlow is absent")

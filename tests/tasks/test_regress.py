@@ -38,7 +38,7 @@ def test_values_come_in_the_targets_own_units_here_and_in_transformers(fine_tune
 
 
 @pytest.mark.parametrize(
-    ("cell", "message"), [("high", "not a number"), ("nan", "not a number"), ("1,234", "thousands")]
+    ("cell", "message"), [("high", "not a number"), ("inf", "not a number"), ("1,234", "thousands")]
 )
 def test_a_target_that_is_no_plain_number_is_located(fine_tune, cell, message):
     rows = [f"text number {number}\t{cell if number == 20 else number}" for number in range(30)]

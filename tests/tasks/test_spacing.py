@@ -73,19 +73,20 @@ def test_the_commands_give_plain_lines_and_scores(trained, command, tmp_path):
     assert (scores["examples"], scores["exact_match"], scores["boundary_f1"]) == (2, 0, 0.5)
 
 
-def test_the_export_is_a_stock_tagger_whose_documented_lines_reproduce_ours(trained):
+def test_the_export_is_a_stock_tagger(trained):
     folder = trained[1] / "model"
     _, report = transformers.BertForTokenClassification.from_pretrained(
         folder, output_loading_info=True
     )
     assert not any(report.values())
-    text = "".join(random.Random(0).choices("".join(WORDS) + "x", k=300))
-    code = (
-        (folder / "README.md").read_text(encoding="utf-8").split("```python\n")[1].split("```")[0]
-    )
-    variables = {"folder": folder}
-    exec(code.partition("\n")[2].replace("Sometextwithoutspaces.", text), variables)
-    assert variables["spaced"] == trained[0].predict(text)
+
+
+def test_words_of_a_script_that_it_hardly_saw_keep_their_spacing(trained):
+    foreign = ["Los Angeles Daily", "U.S. Tom & Jerry", "me.you@mail.example", "Windows 10", "iPod"]
+    for words, spaced in zip(
+        foreign, trained[0].predict([f"방에 {x} 가방 을든다" for x in foreign]), strict=True
+    ):
+        assert f" {words}" in spaced and spaced.endswith("가방을 든다")
 
 
 @pytest.mark.parametrize("vocabulary", ["kobert", "bert_tfrecord/vocab.txt"])

@@ -30,7 +30,7 @@ def squad(contexts):
     }
 
 
-def test_it_finds_answers_in_long_contexts_and_abstains(fine_tune, sentences, command):
+def test_it_finds_answers_in_long_contexts_and_abstains(fine_tune, sentences, command, run_card_on):
     contexts = [sentences(*["Guido Rossum"] * (number % 3 > 0), words=50) for number in range(300)]
     workdir, summary = fine_tune("span", squad(contexts), data__max_length=40, train__steps=300)
     assert summary["eval"]["exact_match"] > 0.9
@@ -40,6 +40,9 @@ def test_it_finds_answers_in_long_contexts_and_abstains(fine_tune, sentences, co
     )
     assert (found["answer"], found["start"], found["end"]) == ("Guido Rossum", 1200, 1212)
     assert silent["answer"] == empty["answer"] == ""
+    for text, ours in ((context, found), (context[:200], silent)):
+        theirs = run_card_on(workdir / "model", {"Who asks?": "Who?", "A reader asks.": text})
+        assert theirs["answer"] == ours["answer"]
     lines = command("predict", workdir, workdir.parent / "data", "--keep", "id").out.splitlines()
     assert [json.loads(line)["id"] for line in lines] == list(map(str, range(300)))
 
