@@ -13,7 +13,7 @@ MAX_COLUMNS = 20_000  # Excel has 16,384.
 MAX_TITLE_ROWS = 10
 TEXT_NAMES = (
     r"(\w{1,30}_)?text|(document|sentence|content|review|body|comment|tweet|message)s?"
-    r"|excerpt|feedback|utterance|본문|문장|내용|리뷰|텍스트"
+    r"|description|excerpt|feedback|utterance|본문|문장|내용|리뷰|텍스트"
 )
 is_usual_name = re.compile(
     rf"({TEXT_NAMES}|id|idx|index|label|class|category|target|score|rating|sentiment|title|query"
@@ -47,7 +47,7 @@ class Column(list[str]):
 
     @property
     def holds_lists(self) -> bool:
-        return share(lambda cell: cell.startswith(('["', "['", "[{", "[[")), self) >= 0.5
+        return share(lambda cell: cell.startswith(('["', "['", "[{", "[[", "[]")), self) >= 0.5
 
     @property
     def holds_prose(self) -> bool:

@@ -112,7 +112,7 @@ def _is_table(
     if _is_punctuation(lines, mark):
         if (is_numbered and is_expected) or (hints.target and last.holds_labels()):
             return True
-        return None if is_regular and (is_expected or is_known or is_numbered) else False
+        return None if is_regular and (is_expected or is_known) else False
     is_quoted = any(f'{mark}"' in line or f'"{mark}' in line for line in lines)
     # Whoever puts spaces between words would put one after a comma.
     is_spaced = share(re.compile(" ").search, lines) >= 0.5 and (is_known or last.holds_labels())
@@ -123,5 +123,5 @@ def _is_table(
 
 def _is_punctuation(lines: list[str], mark: str) -> bool:
     """Whether most lines use the mark only as writers do: before a space, or in 1,000."""
-    as_separator = re.compile(rf"{re.escape(mark)}(?!\s|$|(?<=\d,)\d\d\d\b)")
+    as_separator = re.compile(rf"""{re.escape(mark)}(?!["'’”]?(\s|$)|(?<=\d,)\d\d\d\b)""")
     return share(as_separator.search, [line for line in lines if mark in line]) < 0.8

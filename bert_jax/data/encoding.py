@@ -67,10 +67,11 @@ def _tells(data: bytes) -> bool:
 
 
 def _distinct_words(evidence: bytes, start: bytes) -> bytes:
-    """Each word once, or a label in every row would outweigh the texts."""
+    """Each word once, whatever its number, or one in every row would outweigh the texts."""
     if b"\0" in evidence or evidence.isascii():
         return evidence
-    words = list(dict.fromkeys(_WORD.findall(evidence)))
+    unnumbered = {word.translate(None, b"0123456789"): word for word in _WORD.findall(evidence)}
+    words = list(unnumbered.values())
     runs = [len(run) for run in re.findall(rb"[\x80-\xff]+", b" ".join(words))]
     if runs.count(1) > sum(runs) / 4:  # Lone accented letters: plain words tell the language.
         words[:0] = filter(bytes.isascii, _WORD.findall(start[:_CONTEXT_BYTES]))

@@ -10,7 +10,7 @@ from bert_jax.data.numbers import reaches_sum, readings
 from bert_jax.errors import UserError
 
 _MISSING = re.compile(r"n/?a|nan|null|none|\?", re.I)
-_UNIT = re.compile(r"\([^()]{1,30}\)|\[[^\[\]\"']{1,30}\]|[-–%]")
+_UNIT = re.compile(r"\([^()]{1,30}\)|[-–%]")  # Square brackets are data, as in "[deleted]".
 _TOTAL = re.compile(
     r"((grand |sub-?)?totals?|sum|average|mean|[합총소누] ?계|계|총합|합|평균|전체) ?:?", re.I
 )
@@ -19,7 +19,7 @@ _TOTAL = re.compile(
 def find_header(path: Path, top: list[Row], hints: Hints, separator: str) -> int | None:
     """The header's position among the first rows, none of them empty. Those above are titles."""
     lines, rows = [line for line, _ in top], [cells for _, cells in top]
-    if (given := hints.data.header) is not None:
+    if given := str(hints.data.header or ""):
         if given != NONE and given not in map(str, lines):
             raise UserError(f"{path} has no header on line {given}. Give its line, or 'none'.")
         return None if given == NONE else lines.index(int(given))
@@ -50,10 +50,10 @@ def _heads(row: Cells, body: list[Cells], hints: Hints) -> bool | None:
         return None if hints.count_names(new) else False
     is_named = hints.count_names(new) or any(_is_misplaced(*pair) for pair in cells)
     is_no_label = any(x.holds_labels(repeats=5) and not _MISSING.fullmatch(c) for c, x in cells)
+    unlike = sum(_is_unlike(*pair) for pair in texts)
     if any(len(cell.split()) > 3 for cell, _ in texts):
-        return None if is_named or is_no_label else False
-    short = sum(len(cell) <= median_high(map(len, below)) / 2 for cell, below in texts)
-    signs = short + is_no_label + (short and not row[0])  # An index column has no name.
+        return None if is_named or is_no_label or (row[0][-1:] == "?" and unlike) else False
+    signs = unlike + is_no_label + (unlike and not row[0])  # An index column has no name.
     if is_named or signs > 1 or (is_no_label and " " not in "".join(row)):
         return True
     return None if signs else False
@@ -81,9 +81,8 @@ def is_units_row(path: Path, rows: list[Row]) -> bool:
         return False
     units = [cell for cell, below in cells if below.holds_numbers and not _MISSING.fullmatch(cell)]
     if all(cell in units or _UNIT.fullmatch(cell) for cell, _ in cells):
-        # Square brackets alone are data, as in "[deleted]".
-        return bool(units) or any(cell[0] == "(" and not x.holds_prose for cell, x in cells)
-    is_second_header = len(cells) > 1 and all(is_usual_name(cell) for cell, _ in cells)
+        return bool(units) or any(below.holds_labels() for _, below in cells)
+    is_second_header = bool(units) and all(is_usual_name(cell) for cell, _ in cells)
     if len(units) > 1 and not is_second_header and all(len(cell.split()) <= 3 for cell in row):
         raise _close_call(path, rows[0], "a row of units")
     return is_second_header
@@ -123,6 +122,14 @@ def _close_call(path: Path, row: Row, what: str, remedy: str = "Delete or move i
 def _above(row: Cells, body: list[Cells]) -> list[tuple[str, Column]]:
     """Each filled cell, with what the other rows hold in its column."""
     return [(cell, Column.of(body, i)) for i, cell in enumerate(row) if cell]
+
+
+def _is_unlike(cell: str, texts: Column) -> bool:
+    """Whether it is much shorter than these texts, or the only question."""
+    if cell.endswith("?"):
+        return not any(text.endswith("?") for text in texts)
+    has_fewest_words = all(len(cell.split()) < len(text.split()) for text in texts)
+    return has_fewest_words or len(cell) <= median_high(map(len, texts)) / 2
 
 
 def _has_sure_name(row: Cells, hints: Hints) -> bool:

@@ -16,7 +16,7 @@ _PAIR_NAMES = [
     (f"{_STEM}[1a]|#1 string", f"{_STEM}[2b]|#2 string"),
     ("premise", "hypothesis"),
     ("text", "text_pair"),
-    ("question|query", "sentence|passage|context|document"),
+    ("question|query", "sentence|passage|context|doc(ument)?"),
     ("query", "text"),
 ]
 _LABEL = r"(gold_)?labels?|라벨|레이블"
@@ -30,7 +30,7 @@ _LABEL_NAMES = {  # The surest come first.
 }
 _NO_LABEL = (  # ids, and who or what a row came from
     r"(.*[_ .-])?([gpqu]?u?id|idx|index)[12]?|no\.?|번호|unnamed: 0"
-    r"|.*[_ ]by|annotator|labell?er|rater|split|fold|pred(icted|iction)?([_ ].*)?"
+    r"|.*[_ ]by|annotator|labell?er|rater|split|fold|.*confidence.*|pred(icted|iction)?([_ ].*)?"
 )
 _ASIDE = r".*(title|name|date|time|url|notes?)|subject|headline|summary|author|labels?|제목"
 _FRACTION = re.compile(r"[-+]?\d*+\.0*+[1-9]\d*+")

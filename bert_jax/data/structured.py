@@ -37,11 +37,15 @@ def rows_key(path: Path, encoding: str, names: Collection[str]) -> str:
     lists = {key: value for key, value in members.items() if isinstance(value, list) and value}
     keys = [key for key, items in lists.items() if all(isinstance(one, dict) for one in items)]
     keys = keys or [key for key, items in lists.items() if _are_texts(items)][:1]
-    own = (fold(key) for key in members if key not in lists)
-    if "tokens" in lists or any(
-        key in names or re.fullmatch(f"{TEXT_NAMES}|question", key) for key in own
-    ):
-        return ""  # It is a row itself.
+    # A row has more text of its own than its lists have, unlike an answer such as "message": "ok".
+    is_text = re.compile(
+        "|".join([TEXT_NAMES, "question|context", *map(re.escape, names)])
+    ).fullmatch
+    own = [value for key, value in members.items() if isinstance(value, str) and is_text(fold(key))]
+    items = (flatten({"": item}) for key in keys for item in lists[key][:200])
+    inner = [cell for item in items for cell in item.values() if Column([cell]).holds_prose]
+    if "tokens" in lists or (own and len("".join(own)) >= len("".join(inner))):
+        return ""
     if len(keys) > 1:
         raise UserError(
             f"{path} has rows under several keys: {', '.join(keys):.200}. Save each list as a file."

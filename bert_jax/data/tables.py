@@ -14,6 +14,7 @@ from bert_jax.data.workbooks import NO_VALUE, without_missing_values
 from bert_jax.errors import UserError
 
 SAMPLE_ROWS = 200
+_IF_PLAIN = "If this is plain text, set the separator to 'none'."
 Reader = Callable[[LeftOut, Sequence[int]], Iterator[Row]]  # given the columns in use
 
 
@@ -41,8 +42,7 @@ class Table:
                 if len(cells) < width or any(cells[width:]):
                     raise UserError(
                         f"{self.where(number)}: {len(cells)} cells in a table of {width} "
-                        "columns. Add what is missing, or quote cells that hold the separator. "
-                        "If this is plain text, set the separator to 'none'."
+                        f"columns. Add what is missing, or quote cells with separators. {_IF_PLAIN}"
                     )
                 del cells[width:]
             if NO_VALUE in cells:
@@ -119,7 +119,4 @@ def from_records(path: Path | str, format: Format, read: Callable[[], Iterator[R
 
 def check_width(count: int, where: str) -> None:
     if count > MAX_COLUMNS:
-        raise UserError(
-            f"{where}: more than {MAX_COLUMNS:,} columns. Keep those that you need. "
-            "If this is plain text, set the separator to 'none'."
-        )
+        raise UserError(f"{where}: more than {MAX_COLUMNS:,} columns. Keep fewer. {_IF_PLAIN}")

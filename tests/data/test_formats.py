@@ -62,8 +62,11 @@ def texts(inputs):
         ("a.csv", lines("{text};{flag}", "sep=;\nremark;stars")),
         ("a.txt", lines("{text}\t{flag}", "Summary\n")),
         ("a.txt", lines("{n}|{text}")),
-        ("a.json", json.dumps({"count": 12, "result": {"rows": [{"text": t} for t in TEXTS]}})),
-        ("a.json", json.dumps({"about": "Some of our texts", "data": [{"t": t} for t in TEXTS]})),
+        ("a.json", json.dumps({"message": "ok", "result": {"rows": [{"text": t} for t in TEXTS]}})),
+        (
+            "a.json",
+            json.dumps({"description": "Some of our texts", "data": [{"t": t} for t in TEXTS]}),
+        ),
         ("a.json", json.dumps({"texts": TEXTS, "ids": list(range(12))})),
     ],
 )
@@ -91,6 +94,8 @@ def test_data_that_looks_like_something_else_is_data(read, content, expected):
     "content",
     [
         "open the gate, please\nbring the bill, thanks\n" * 6,
+        '"Stop," she said.\n"Why," he asked.\n' * 6,
+        "She came on May 5, 1990\nHe left on June 2, 2001\n",
         "It came to $1,400\nWe paid 3,250\n",
         "Der Tee kostet 3,50\nDas Brot kostet 2,20\n",
         "예,곧가겠습니다\n글쎄요,잘모르겠습니다\n",
@@ -105,6 +110,8 @@ def test_prose_keeps_its_whole_lines(read, content):
     ("name", "content", "message", "key", "count"),
     [
         ("a.csv", lines("{text}", "Remarks"), "line 1: .* header.*--header", {"header": "1"}, 12),
+        ("a.csv", lines("{text}", "Notes from guests"), "--header", {"header": "1"}, 12),
+        ("a.csv", lines("{text}", "How was it for you?"), "--header", {"header": "1"}, 12),
         ("a.txt", lines("{text}", "Review"), "line 1: .* header", {"header": "none"}, 13),
         (
             "a.csv",
@@ -158,6 +165,7 @@ def test_what_a_flag_settled_is_remembered(read):
         ("cp1252", "Größe ändern, bitte schön"),
         ("cp1251", "Поезд сегодня пришёл очень поздно"),
         ("cp1251", lines("{text} хорошо")),
+        ("cp1251", "".join(f"Поезд сегодня пришёл очень поздно, всё{n}\n" for n in range(60))),
         ("koi8-r", "Поезд сегодня пришел очень поздно"),
         ("cp932", "今日の電車はとても遅かった"),
         ("iso2022_jp", "今日の電車はとても遅かった"),
