@@ -6,16 +6,20 @@ import json
 import subprocess
 import sys
 import zipfile
+from collections import Counter
 
 import openpyxl
 import pytest
 
 from bert_jax.config import DataSettings
 from bert_jax.data.readers import open_inputs
+from bert_jax.errors import UserError
+from bert_jax.tasks.classify import Classify
+from bert_jax.tasks.labelled import Legend
 
 CAPPED = """
 import resource, sys
-resource.setrlimit(resource.RLIMIT_AS, (MEGABYTES << 20,) * 2)
+resource.setrlimit(resource.RLIMIT_AS, (1024 << 20,) * 2)
 resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
 from bert_jax.config import DataSettings
 from bert_jax.data.corpus import open_corpus
@@ -35,9 +39,9 @@ except UserError as error:
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces RLIMIT_AS")
 
 
-def capped(source, code="read(sys.argv[1])", megabytes=1024):
+def capped(source, code="read(sys.argv[1])"):
     """What a process prints that runs this code on `source`: nothing, or the refusal."""
-    script = CAPPED.replace("MEGABYTES", str(megabytes)).replace("CODE", code)
+    script = CAPPED.replace("CODE", code)
     # Libraries reserve address space for each core.
     threads = {"OPENBLAS_NUM_THREADS": "1", "MALLOC_ARENA_MAX": "1", "JAX_PLATFORMS": "cpu"}
     return subprocess.check_output([sys.executable, "-c", script, source], env=threads, text=True)
@@ -133,13 +137,10 @@ def test_a_loop_of_links_is_refused(tmp_path, pattern):
     assert "one links to a folder that holds it" in capped(tmp_path / pattern)
 
 
-def test_more_than_10_000_labels_are_refused(tmp_path):
-    (tmp_path / "data").write_text("text,label\n" + "".join(f"a b,c{i}\n" for i in range(10_001)))
-    code = (
-        "from bert_jax.tasks.classify import Classify; "
-        "Classify(None).with_labels([(*one.label, one.where) for one in read(sys.argv[1])], None)"
-    )
-    assert "has 10,001 distinct labels" in capped(tmp_path / "data", code, megabytes=4096)
+def test_more_than_10_000_labels_are_refused():
+    counts = Counter(f"c{number}" for number in range(10_001))
+    with pytest.raises(UserError, match="has 10,001 distinct labels"):
+        Classify(None).with_labels(counts, dict.fromkeys(counts, "line 2"), Legend("data"))
 
 
 def test_one_long_line_takes_no_quadratic_time(tmp_path):
