@@ -27,7 +27,8 @@ for word in words:
     firsts.append(len(ids))
     ids += tokenizer.encode(word, add_special_tokens=False) or [tokenizer.unk_token_id]
 {_windows(room, shared)}
-tags = [tags[first] for first in firsts]  # A word has the tag of its first token."""
+tags = [tags[first] for first in firsts]  # A word has the tag of its first token.
+result = list(zip(words, tags))"""
 
 
 def character_tagging(tokenizer: Tokenizer, room: int, shared: int) -> str:

@@ -40,7 +40,7 @@ def test_tags(card_and_model, tokenizer, long_text):
     head = Tag(tokenizer, 24, labels=("O", "B-X", "I-X"))
     run, model = card_and_model("BertForTokenClassification", head, num_labels=3)
     theirs, ours = run({"Some text.": long_text}), model.predict(long_text)
-    assert (theirs["words"], theirs["tags"]) == (ours["words"], ours["tags"])
+    assert theirs["result"] == list(zip(ours["words"], ours["tags"], strict=True))
     assert len(set(ours["tags"])) > 1
 
 
