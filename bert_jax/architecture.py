@@ -14,16 +14,6 @@ from bert_jax.tasks.protocol import TableTask
 from bert_jax.text.tokenizer import Tokenizer
 
 _TUNABLE = ("hidden_dropout_prob", "attention_probs_dropout_prob", "initializer_range")
-_ENCODER_ONLY = (
-    *("init_from", "init_vectors", "model_config"),
-    *(
-        "train.optimizer",
-        "train.weight_decay",
-        "train.freeze",
-        "train.layer_decay",
-        "train.clip_norm",
-    ),
-)
 
 
 class Architecture:
@@ -87,15 +77,7 @@ def starting_point(settings: Settings) -> tuple[Architecture, Bundle | None]:
 
 
 def _check_origins(settings: Settings) -> None:
-    keys, usual = (
-        settings.flat(),
-        Settings().flat() | {"train.optimizer": "sgd", "train.weight_decay": 0},
-    )
-    if issubclass(task_type(settings.task), TableTask):
-        allowed = {key: (None, usual[key]) for key in _ENCODER_ONLY}
-        if idle := [key for key in allowed if keys[key] not in allowed[key]]:
-            raise UserError(f"`{settings.task}` has no use for {', '.join(idle)}. Unset that.")
     if settings.init_vectors and (
-        settings.init_from or keys["train.start"] not in (None, "counted")
+        settings.init_from or settings.train.start not in (None, "counted")
     ):
         raise UserError("init_vectors starts a new encoder. Unset init_from and train.start.")

@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -36,13 +36,32 @@ def file_sizes(folder: Path) -> dict[str, int]:
     return {key.removeprefix(prefix): found[key]["size"] for key in found if key[-1] != "/"}
 
 
+def stored_checksum(path: Path) -> str:
+    """Cloud Storage computes one for every object."""
+    found = client(path).info(str(path))
+    return f"{found['size']} {found['crc32c']}"
+
+
+def read_latest(path: Path) -> tuple[int, bytes]:
+    """An object's generation, which each write changes, and its content. 0 means it is absent."""
+    files = client(path)
+    with _explaining(f"read {path}"), suppress(FileNotFoundError):
+        return int(files.info(str(path))["generation"]), files.cat_file(str(path))
+    return 0, b""
+
+
+def write_if_unchanged(content: bytes, target: Path, generation: int) -> None:
+    from gcsfs.retry import GenerationMismatchError
+
+    with writing(target) as files, suppress(FileExistsError, GenerationMismatchError):
+        files.pipe_file(str(target), content, if_generation_match=generation)
+
+
 def publish(draft: Path, names: set[str], folder: Path) -> None:
-    """Makes `folder` hold these files of `draft` and no others, one by one."""
+    """Sends these files of `draft` to `folder`, one by one."""
     with writing(folder):
-        for marker in reversed(_MARKERS):
+        for marker in filter(names.__contains__, reversed(_MARKERS)):
             (folder / marker).unlink(missing_ok=True)
-        for stale in {*file_sizes(folder)} - names:
-            (folder / stale).unlink()
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda name: send(draft / name, folder / name), names - {*_MARKERS}))
     for marker in filter(names.__contains__, _MARKERS):

@@ -3,28 +3,29 @@
 import dataclasses
 import shlex
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import jax
 
-from bert_jax import hosts
+from bert_jax import guard, hosts
 from bert_jax.architecture import Architecture, starting_point
 from bert_jax.bundle import Bundle
 from bert_jax.config import Settings
 from bert_jax.console import say
 from bert_jax.data.handover import dataset_from_bytes, dataset_to_bytes
-from bert_jax.data.hashes import input_hashes, source_files
+from bert_jax.data.hashes import Hashes, input_hashes, source_files, weights_hash
 from bert_jax.data.records import is_records, open_records
 from bert_jax.data.shards import Dataset
 from bert_jax.errors import UserError
-from bert_jax.loading import load_blueprint
+from bert_jax.key_checks import check_keys
 from bert_jax.planning import Setup, training_config
 from bert_jax.preparation import Preparation, given_tokenizer, open_prepared
 from bert_jax.presets import Config, load_settings
 from bert_jax.running import Run
-from bert_jax.storage import read_json
+from bert_jax.storage import read_json, remove_folder
 from bert_jax.tasks import task_type
 from bert_jax.tensorflow import has_tensorflow
 from bert_jax.training import hardware
@@ -45,23 +46,25 @@ def fit(config: Config | Settings, workdir: str | Path) -> dict[str, Any]:
     settings = config if isinstance(config, Settings) else load_settings(config)
     folder = Workdir(workdir)
     with ExitStack() as claim:
-        setup, pretrained = _plan(settings, folder, claim)
+        setup, pretrained, confirm_claim = _plan(settings, folder, claim)
+        guard.check_model(folder, setup)
         if folder.is_finished and read_json(folder.summary)["planned_steps"] == setup.steps:
             say(f"{folder.path} is finished. Raise train.steps or train.epochs to train on.")
             return read_json(folder.summary)
-        _check_resumable(folder, setup)
+        guard.check_resumable(folder, setup.steps)
         setup.describe()
         hosts.wait_for_all()  # They have read what the leader now replaces.
         if hosts.is_leader():
             folder.store(setup.settings, dataclasses.asdict(setup.plan), setup.facts())
         hosts.connect(setup.mesh)
-        summary = Run(setup, folder, started).complete(pretrained)
+        summary = Run(setup, folder, started, confirm_claim).complete(pretrained)
         hosts.wait_for_all()  # The leader may still be writing the model.
         return summary
 
 
 def dry_run(settings: Settings, devices: Devices | None = None) -> Settings:
     """Describes the run without writing anything, and returns its resolved settings."""
+    check_keys(settings)
     architecture, pretrained = _checked_start(settings, devices)
     data = _find_data(settings, architecture, pretrained, None)
     dataset = data if isinstance(data, Dataset) else data.in_memory(keep=False)
@@ -70,19 +73,25 @@ def dry_run(settings: Settings, devices: Devices | None = None) -> Settings:
     return setup.settings
 
 
-def _plan(settings: Settings, folder: Workdir, claim: ExitStack) -> tuple[Setup, Bundle | None]:
-    """Writes nothing until every check has passed; then holds the workdir in `claim`."""
+def _plan(
+    settings: Settings, folder: Workdir, claim: ExitStack
+) -> tuple[Setup, Bundle | None, Callable[[], None] | None]:
+    """Writes nothing until every check has passed; then the leader holds the workdir in `claim`,
+    and gets a function to confirm that."""
     with hosts.leader_first():
-        # Only records are read by every host.
-        reads_data = hosts.is_leader() or is_records(settings.data.train or "")
-        inputs = input_hashes(settings.data) if reads_data else {}
-        folder.check(settings, inputs)
+        check_keys(settings, folder.begun_with())
+        guard.check_settings(folder, settings)
         architecture, pretrained = _checked_start(settings)
-        dataset = None
+        dataset, confirm = None, None
         if hosts.is_leader():
+            inputs = input_hashes(settings.data, folder.stored().get("inputs", {}))
+            if pretrained:
+                key = "init_from" if settings.init_from else "init_vectors"
+                inputs[key] = {"content": weights_hash(pretrained.params)}
+            guard.check_inputs(folder, settings, inputs)
             data = _find_data(settings, architecture, pretrained, folder)
-            claim.enter_context(folder.claim(settings, inputs))
-            dataset = data if isinstance(data, Dataset) else _prepared(data, folder)
+            confirm = claim.enter_context(guard.claimed(folder, settings, inputs))
+            dataset = data if isinstance(data, Dataset) else _prepared(data, folder, inputs)
         elif not folder.identity.exists():
             raise UserError(
                 f"This host cannot see {folder.path}. Use a workdir that all hosts share."
@@ -90,12 +99,14 @@ def _plan(settings: Settings, folder: Workdir, claim: ExitStack) -> tuple[Setup,
     dataset = _on_every_host(dataset, settings, pretrained, folder)
     stored_plan = folder.stored().get("plan")
     # All hosts are here at once, so `Setup` can ask them to agree.
-    return Setup(folder.resumed(settings), architecture, dataset, stored_plan), pretrained
+    return Setup(folder.resumed(settings), architecture, dataset, stored_plan), pretrained, confirm
 
 
-def _prepared(preparation: Preparation, folder: Workdir) -> Dataset:
-    on_disk = preparation.task.streams and has_tensorflow()
-    return preparation.write(folder.records) if on_disk else preparation.in_memory()
+def _prepared(preparation: Preparation, folder: Workdir, inputs: Hashes) -> Dataset:
+    if not (preparation.task.streams and has_tensorflow()):
+        return preparation.in_memory()
+    remove_folder(folder.records)  # A stopped run may have sent a part of them to a bucket.
+    return preparation.write(folder.records, inputs)
 
 
 def _on_every_host(
@@ -151,9 +162,16 @@ def _find_records(
 ) -> Dataset | None:
     source = settings.data.train or ""
     if is_records(source):
-        return open_prepared(source, settings, given_tokenizer(settings, pretrained))
+        begun_with = folder.begun_with() if folder else {}
+        return open_prepared(source, settings, given_tokenizer(settings, pretrained), begun_with)
     if folder and is_records(folder.records):
-        return open_records(folder.records)
+        dataset, given = open_records(folder.records), given_tokenizer(settings, pretrained)
+        if given and given.fingerprint != dataset.tokenizer.fingerprint:
+            raise UserError(
+                f"{folder.path} began with another tokenizer than the config's files now give. "
+                "Restore those files, or choose another workdir."
+            )
+        return dataset
     return None
 
 
@@ -176,32 +194,3 @@ def _require_small(settings: Settings) -> None:
             "On one machine, run this (it resumes if stopped), then train with "
             f"--config.data.train=RECORDS:\n  {command}"
         )
-
-
-def _check_resumable(folder: Workdir, setup: Setup) -> None:
-    steps = setup.steps
-    if folder.last_step > steps:
-        raise UserError(
-            f"{folder.path} has already trained for {folder.last_step:,} steps, more than the "
-            f"{steps:,} asked for. Ask for more, or choose another workdir."
-        )
-    if folder.model.exists() and not folder.last_step:
-        raise UserError(
-            f"{folder.path} has a model but no checkpoint to go on from. "
-            f"Choose another workdir, with init_from={folder.model}."
-        )
-    if folder.last_step:  # Keys may name files, such as `init_from`, that have changed since.
-        then, now = load_blueprint(folder), setup.task
-        audit = setup.facts()["data"]["train"]
-        earlier = folder.stored().get("data", {"train": audit})["train"]
-        same = {
-            "number of tokens": earlier["tokens"] == audit["tokens"],
-            "architecture": then.config == setup.config,
-            "tokenizer": then.task.tokenizer.fingerprint == now.tokenizer.fingerprint,
-            "list of labels": then.task.details.get("labels") == now.details.get("labels"),
-        }
-        if changed := [name for name in same if not same[name]]:
-            raise UserError(
-                f"{folder.path} began with another {', '.join(changed)} than the config's files "
-                "now give. Restore those files, or choose another workdir."
-            )

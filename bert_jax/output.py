@@ -23,7 +23,7 @@ def write_predictions(predictions: Iterable[Any], path: Path | None) -> None:
     # Excel needs the byte-order mark to read UTF-8.
     encoding = "utf-8-sig" if separator == "," else "utf-8"
     with (
-        whole_file(path) as draft,
+        whole_file(path, replacing=False) as draft,
         draft.open("w", encoding=encoding, errors="backslashreplace", newline="") as file,
     ):
         if separator:
@@ -35,7 +35,7 @@ def write_predictions(predictions: Iterable[Any], path: Path | None) -> None:
 def write_vectors(parts: Iterable[np.ndarray], path: Path) -> tuple[int, ...]:
     """One .npy array from blocks of rows. Its header has room for the count to grow."""
     rows = 0
-    with whole_file(path) as draft, draft.open("wb") as file:
+    with whole_file(path, replacing=False) as draft, draft.open("wb") as file:
         for part in parts:
             rows += len(part)
             header = np.lib.format.header_data_from_array_1_0(part) | {

@@ -16,6 +16,7 @@ from bert_jax.data.records import is_records
 from bert_jax.data.shards import Dataset, describe_dataset
 from bert_jax.errors import UserError
 from bert_jax.hosts import from_leader, least
+from bert_jax.key_checks import require_metric
 from bert_jax.loading import public_name
 from bert_jax.model.bert import Bert, Params, by_path, count_parameters
 from bert_jax.model.config import ModelConfig
@@ -27,7 +28,7 @@ from bert_jax.tasks.protocol import TableTask
 from bert_jax.training import hardware
 from bert_jax.training.devices import Devices
 from bert_jax.training.kernels import choose_kernels, describe_kernels
-from bert_jax.training.optimizer import DEFAULTS, layer_rates, make_optimizer
+from bert_jax.training.optimizer import DEFAULTS, layer_rates, make_optimizer, suited_defaults
 from bert_jax.training.sharding import make_mesh, mesh_outline
 from bert_jax.training.step import state_layout
 from bert_jax.training.usage import Memory, forward_flops
@@ -50,11 +51,17 @@ class Setup:
             start = "counted" if settings.init_vectors else kind.start
             settings = settings.with_defaults({"train.start": start})
         self.task = kind.for_training(dataset, settings).for_split(shards)
+        if settings.train.metric:
+            defined = (name for name in kind.metrics if name not in self.task.undefined_metrics)
+            require_metric(settings.train.metric, defined)
         self.config = architecture.config(dataset.tokenizer, self.task.max_length)
         self.dataset = self._with_named_splits(dataset, settings)
+        if settings.train.patience and "eval" not in self.dataset.splits:
+            raise UserError("train.patience needs held-out data. Give data.eval, or unset it.")
         self.shapes = self.task.parameter_shapes(self.config)
 
         defaults = DEFAULTS | self.task.defaults(settings, self.config, shards.audit)
+        defaults = suited_defaults(defaults, settings.train.optimizer)
         defaults["train.attention_dropout"] = _asks_for_attention_dropout(settings)
         if settings.train.steps or settings.train.epochs:
             defaults |= {"train.steps": None, "train.epochs": None}

@@ -1,16 +1,20 @@
 """From a config's files to a dataset: the vocabulary, then the rows."""
 
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 from bert_jax.architecture import Architecture
 from bert_jax.bundle import Bundle
 from bert_jax.config import DataSettings, Settings
 from bert_jax.console import say
-from bert_jax.data.hashes import input_hashes
-from bert_jax.data.records import is_records, open_records, write_records
+from bert_jax.data.hashes import Hashes
+from bert_jax.data.inputs import Input
+from bert_jax.data.records import is_records, open_records, recorded_keys, write_records
 from bert_jax.data.sampling import lines_of
-from bert_jax.data.shards import Dataset, Shards
+from bert_jax.data.shards import Chunk, Dataset, Shards
 from bert_jax.errors import UserError
+from bert_jax.key_checks import refuse_idle
 from bert_jax.model.config import ModelConfig
 from bert_jax.storage import as_path
 from bert_jax.tasks import task_type
@@ -18,10 +22,12 @@ from bert_jax.tasks.protocol import Source, Task
 from bert_jax.text.importers import load_tokenizer
 from bert_jax.text.learn import learn_tokenizer, learn_words
 from bert_jax.text.tokenizer import Tokenizer
-from bert_jax.training.workdir import shapes_records
 
 _ABSURD_UNKNOWN_SHARE = 0.2
 _CHECKED_DOCUMENTS = 2000
+_READING = tuple(
+    f"data.{name}" for name in ("text", "text_pair", "label", "separator", "layout", "no_label")
+)
 
 
 class Preparation:
@@ -45,13 +51,14 @@ class Preparation:
         config = architecture.config(self.tokenizer, self.task.max_length)
         for name, files in (("eval", data.eval), ("test", data.test)):
             if files and not is_records(files):
-                self.splits[name] = self.task.read(files, data, config)
+                chunks = self.task.read(files, data, config)
+                self.splits[name] = _counting_shared(chunks, source) if source.inputs else chunks
 
-    def write(self, folder: Path) -> Dataset:
+    def write(self, folder: Path, inputs: Hashes) -> Dataset:
         say(f"Writing records to {folder}")
-        keys = {key: value for key, value in self._settings.flat().items() if shapes_records(key)}
-        recipe = keys | {"files": input_hashes(self._settings.data)}
-        write_records(folder, self.splits, self.tokenizer, self.task.details, recipe)
+        keys = {key: value for key, value in self._settings.flat().items() if _makes_rows(key)}
+        contents = {key: hashes["content"] for key, hashes in inputs.items()}
+        write_records(folder, self.splits, self.tokenizer, self.task.details, keys, contents)
         return open_records(folder)
 
     def in_memory(self, keep: bool = True) -> Dataset:
@@ -75,19 +82,36 @@ def given_tokenizer(settings: Settings, pretrained: Bundle | None) -> Tokenizer 
     return own
 
 
-def open_prepared(folder: str, settings: Settings, tokenizer: Tokenizer | None) -> Dataset:
+def open_prepared(
+    folder: str, settings: Settings, tokenizer: Tokenizer | None, begun_with: Mapping[str, Any]
+) -> Dataset:
     """Records from `prepare`, provided that they are what the settings ask for."""
     dataset = open_records(as_path(folder))
     _require_match(folder, dataset, settings.task, tokenizer)
-    data, made = settings.data, dataset.details
-    made = made | {"lowercase": dataset.tokenizer.lowercase, "limit": None}
-    for key in ("max_length", "sentence_task", "lowercase", "limit"):
-        if getattr(data, key) not in (None, made.get(key)):
-            raise UserError(
-                f"data.{key} is {getattr(data, key)}, but the records in {folder} are already "
-                "made. Unset it here, or give it to `prepare`."
-            )
+    data, flat = settings.data, settings.flat()
+    # Records that do not list their keys must be trusted, except where that would hide a fault.
+    made = recorded_keys(as_path(folder)) or flat | {"data.fold": None, "data.limit": None}
+    made |= {"data.lowercase": dataset.tokenizer.lowercase}
+    for name in ("max_length", "sentence_task", "multi_label"):
+        made[f"data.{name}"] = dataset.details.get(name)
+    still_used = _READING if data.eval or data.test else ()
+    settled = [key for key in flat if _makes_rows(key) and key not in ("train.seed", *still_used)]
+    if task_type(settings.task).counts_words:
+        settled.remove("vocab.min_count")
+    reason = f"the records in {folder} are already made. Give it to `prepare`"
+    idle = dict.fromkeys(settled, reason)
+    refuse_idle(
+        settings, idle, made | {key: begun_with[key] for key in idle if begun_with.get(key)}
+    )
     return dataset
+
+
+def _makes_rows(key: str) -> bool:
+    """Whether its value decides the rows. Files decide them by their content."""
+    files = ("data.train", "data.eval", "data.test")
+    in_training = ("data.mask_rate", "data.whole_word")
+    is_data = key.startswith(("data.", "vocab.")) and key not in (*files, *in_training)
+    return is_data or key == "train.seed"
 
 
 def read_split(
@@ -101,6 +125,19 @@ def read_split(
     if name not in dataset.splits:
         raise UserError(f"The records in {source} have no {name} split. Give the files instead.")
     return dataset.splits[name]
+
+
+def _counting_shared(chunks: Iterable[Chunk], source: Source) -> list[Chunk]:
+    """A text that is also trained on flatters a score."""
+
+    def words(item: Input) -> tuple[str, ...]:
+        return tuple("".join(text.casefold().split()) for text in (item.text, item.pair or ""))
+
+    trained, counted = set(map(words, source.inputs)), []
+    for chunk in chunks:
+        shared = sum(words(item) in trained for item in chunk.inputs)
+        counted.append(chunk._replace(counts=chunk.counts | {"shared": shared}))
+    return counted
 
 
 def _learned(source: Source, settings: Settings) -> Tokenizer:

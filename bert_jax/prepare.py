@@ -19,13 +19,16 @@ def main(argv: cli.Arguments = None) -> None:
         require_unused(options.output)
 
     from bert_jax.architecture import starting_point
+    from bert_jax.data.hashes import input_hashes
     from bert_jax.data.shards import describe_dataset, describe_examples
+    from bert_jax.key_checks import check_keys
     from bert_jax.preparation import Preparation
 
+    check_keys(settings)
     preparation = Preparation(settings, *starting_point(settings))
     batches = (chunk.rows for chunk in preparation.splits["train"])
     if options.output:
-        dataset = preparation.write(options.output)
+        dataset = preparation.write(options.output, input_hashes(settings.data, {}))
         describe_dataset(dataset)
         shards = dataset.splits["train"]
         batches = (shards.read(number) for number in range(len(shards.sizes)))

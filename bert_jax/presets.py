@@ -1,6 +1,7 @@
 """The ml_collections edge: presets, config files and overrides become `Settings`."""
 
 import dataclasses
+import functools
 import inspect
 import runpy
 import traceback
@@ -16,7 +17,7 @@ from bert_jax.config import Settings, convert, flatten, key_types, unknown
 from bert_jax.data.tfds import is_tfds
 from bert_jax.errors import UserError
 from bert_jax.model.config import ModelConfig
-from bert_jax.storage import exists, read_json
+from bert_jax.storage import exists, optional_json, read_json
 
 Config: TypeAlias = ConfigDict | Mapping[str, Any] | str | Path
 
@@ -71,7 +72,7 @@ def preset(name: str | Path) -> ConfigDict:
     """The config that `--config` would load: `NAME[:SIZE]`, `FILE.py[:SIZE]` or a `config.json`."""
     path, size = _locate(str(name))
     if path.suffix == ".json":
-        return _apply(base_config("pretrain"), flatten(_as_mapping(read_json(path), path)))
+        return _from_json(path)
     try:
         return _run_config_file(path, size)
     except UserError:
@@ -81,6 +82,35 @@ def preset(name: str | Path) -> ConfigDict:
         lines = [f", line {frame.lineno}" for frame in frames if frame.filename == str(path)]
         where = f"{path}{''.join(lines[-1:])}"
         raise UserError(f"{where}: {type(error).__name__}: {error}") from error
+
+
+def _from_json(path: Path) -> ConfigDict:
+    """A run's own `config.json` is accepted even with keys that had no effect on that run."""
+    values = flatten(_as_mapping(read_json(path), path))
+    if "model.vocab_size" in values:
+        from bert_jax.tasks.idle import idle_keys  # It imports JAX.
+
+        begun_with = optional_json(path.with_name("run.json")).get("settings", {})
+        for key in idle_keys(load_settings(values)).keys() & values.keys():
+            is_filled_in = key.startswith(("model.", "train.dropout", "train.attention_dropout"))
+            if is_filled_in or begun_with.get(key) == values[key]:
+                del values[key]
+    return _apply(base_config("pretrain"), values)
+
+
+def asked_keys(settings: Settings) -> dict[str, Any]:
+    """The keys whose values can only be the user's: no default or preset of the task gives them."""
+    usual = _usual_values(settings.task)
+    values = settings.flat().items()
+    return {key: value for key, value in values if value is not None and (key, value) not in usual}
+
+
+@functools.cache
+def _usual_values(task: str) -> set[tuple[str, Any]]:
+    presets = (flatten(preset(name).to_dict()) for name in preset_files())
+    sizes = (flatten({"model": size}) for size in SIZES.values())
+    configs = Settings().flat(), *sizes, *(each for each in presets if each["task"] == task)
+    return {item for config in configs for item in config.items()}
 
 
 def _run_config_file(path: Path, size: str | None) -> ConfigDict:

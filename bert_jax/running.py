@@ -20,7 +20,7 @@ from bert_jax.errors import Diverged, UserError
 from bert_jax.hosts import is_leader
 from bert_jax.model.bert import Params
 from bert_jax.planning import Setup
-from bert_jax.storage import write_json
+from bert_jax.storage import optional_json, remove_folder, whole_folder, write_json
 from bert_jax.training import hardware
 from bert_jax.training.best import Best
 from bert_jax.training.checkpoint import Checkpoints
@@ -36,7 +36,14 @@ from bert_jax.training.writers import Writers, describe_metrics
 
 
 class Run:
-    def __init__(self, setup: Setup, folder: Workdir, started: float) -> None:
+    def __init__(
+        self,
+        setup: Setup,
+        folder: Workdir,
+        started: float,
+        confirm_claim: Callable[[], None] | None,
+    ) -> None:
+        self._confirm_claim = confirm_claim or (lambda: None)
         self._setup, self._folder, self._started = setup, folder, started
         self._train = setup.settings.train
         self._table = Narrowing(setup.task.used_tokens(setup.dataset, setup.config.vocab_size))
@@ -99,6 +106,7 @@ class Run:
         )
 
     def save(self, state: State) -> None:
+        self._confirm_claim()
         if self._writers:  # A resumed run must find every line up to its checkpoint.
             self._writers.flush()
         progress, best = self._progress, self._best
@@ -132,6 +140,7 @@ class Run:
     def _start(self, pretrained: Bundle | None) -> State:
         setup = self._setup
         if is_leader():
+            remove_folder(self._folder.blueprint)
             Bundle(setup.config, setup.task, {}, setup.origin()).save(self._folder.blueprint)
         params = self._table.narrow(setup.initial_params(pretrained))
         return initial_state(params, setup.optimizer, setup.mesh)
@@ -199,7 +208,11 @@ class Run:
         scores = {name: value for name, value in scores.items() if value}
         history = setup.origin() | {"steps": progress.step, "tokens": progress.tokens} | scores
         if is_leader():
-            Bundle(setup.config, setup.task, params, history).save(self._folder.model)
+            folder = self._folder
+            self._confirm_claim()
+            replaced = folder.replaced / f"step-{optional_json(folder.summary).get('steps', 0)}"
+            with whole_folder(folder.model, replaced=replaced) as draft:
+                Bundle(setup.config, setup.task, params, history).write(draft)
         return scores
 
     def _summarize(self, scores: dict[str, Any]) -> dict[str, Any]:

@@ -3,12 +3,15 @@
 It also stands in for a cloud machine's metadata server, and for a proxy that lets nothing out.
 """
 
+import base64
 import itertools
 import json
 import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlsplit
+
+import google_crc32c
 
 BUCKET, PRIVATE_BUCKET = "bucket", "private"
 MACHINE_TOKEN = "of-this-machine"
@@ -81,7 +84,11 @@ class _Handler(BaseHTTPRequestHandler):
             return 401, "Anonymous caller"
         if not of_objects:
             return 200, {"name": bucket}
-        generation, content = objects.get(name or query.get("name"), (0, None))
+        uploaded = (
+            re.match(rb'.*?"name": "(.*?)"', body[:2000], re.S) if "uploadType" in query else None
+        )
+        target = name or query.get("name") or (uploaded and json.loads(b'"%s"' % uploaded[1]))
+        generation, content = objects.get(target, (0, None))
         if name and content is None:
             return 404, "No such object"
         if int(query.get("ifGenerationMatch", generation)) != generation:
@@ -159,5 +166,6 @@ class _Handler(BaseHTTPRequestHandler):
     def describe(self, name):
         generation, content = self.server.objects[name]
         facts = {"bucket": BUCKET, "name": name, "size": len(content), "generation": generation}
+        facts["crc32c"] = base64.b64encode(google_crc32c.Checksum(content).digest()).decode()
         times = dict.fromkeys(["timeCreated", "updated"], "2020-01-01T00:00:00.000Z")
         return {key: str(value) for key, value in facts.items()} | times

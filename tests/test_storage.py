@@ -13,13 +13,16 @@ import pyarrow.parquet
 import pytest
 
 import bert_jax
+from bert_jax import locks
 from bert_jax.bucket import client
+from bert_jax.config import DataSettings
 from bert_jax.data import records
 from bert_jax.data.files import expand, read_lines
 from bert_jax.data.google_records import example_length
+from bert_jax.data.hashes import input_hashes
 from bert_jax.data.structured import parquet_records
 from bert_jax.presets import load_settings
-from bert_jax.storage import as_path, file_sizes, write_text
+from bert_jax.storage import as_path, file_sizes, whole_folder, write_text
 from bert_jax.text.importers import load_tokenizer
 from bert_jax.training.workdir import saved_steps
 from bert_jax.training.writers import Writers, read_metrics
@@ -205,6 +208,56 @@ def test_googles_checkpoints_and_records_are_read(bucket, shared_data):
     assert models[0].embed("a text") == pytest.approx(models[1].embed("a text"))
     name = "bert_tfrecord/tf_examples.tfrecord"
     assert example_length(bucket / name) == example_length(shared_data / name)
+
+
+@pytest.fixture
+def short_leases(monkeypatch):
+    monkeypatch.setattr(locks, "RENEWAL_SECONDS", 0.05)
+    monkeypatch.setattr(locks, "LEASE_SECONDS", 5)
+
+
+@pytest.mark.usefixtures("short_leases")
+def test_a_second_run_on_one_workdir_is_refused(bucket, server, toy_keys):
+    with locks.locked(bucket / "run", bucket / "run/.lock") as confirm:
+        with pytest.raises(bert_jax.UserError, match="Another run is using gs://bucket/run"):
+            bert_jax.fit(load_settings("pretrain", toy_keys), bucket / "run")
+        confirm()
+    assert not server.objects
+
+
+def test_a_silent_run_loses_its_lock_and_finds_that_out(bucket, monkeypatch):
+    monkeypatch.setattr(locks._Lease, "_keep", lambda _: None)
+    monkeypatch.setattr(locks, "LEASE_SECONDS", 0)
+    with locks.locked(bucket, bucket / ".lock") as first:
+        with locks.locked(bucket, bucket / ".lock") as second:
+            second()
+            with pytest.raises(bert_jax.UserError, match="Another run"):
+                first()
+        with pytest.raises(bert_jax.UserError, match="Another run"):
+            first()
+
+
+def test_changed_data_is_noticed_without_downloading_it(bucket, server):
+    data, hashes = DataSettings(train="gs://bucket/a.txt"), [{}]
+    for text in ("one", "two", "two"):
+        (bucket / "a.txt").write_text(text)
+        server.requests.clear()
+        hashes.append(input_hashes(data, hashes[-1]))
+        assert not any("alt=media" in request for request in server.requests)
+    assert hashes[1] != hashes[2] == hashes[3]
+
+
+def test_a_replaced_folder_is_kept_and_other_files_stay(bucket):
+    for name in ("model/config.json", "model/notes.txt"):
+        (bucket / name).write_text("old")
+    with whole_folder(bucket / "model", replaced=bucket / "kept") as draft:
+        (draft / "config.json").write_text("new")
+    found = {name: (bucket / name).read_text() for name in file_sizes(bucket)}
+    assert found == {
+        "model/config.json": "new",
+        "model/notes.txt": "old",
+        "kept/config.json": "old",
+    }
 
 
 def test_two_processes_resume_a_run(bucket, launch, toy_keys, toy_run):  # noqa: F811

@@ -40,3 +40,15 @@ def test_a_run_resumes_from_its_records_by_the_same_command(expected):
     )
     last = read_metrics(Path("run/metrics.jsonl"))[-1]
     assert (last["step"], last["loss"]) == (8, pytest.approx(expected["loss_at_step_8"], abs=1e-4))
+
+
+@pytest.mark.skipif(not has_tensorflow(), reason="TensorFlow is absent")
+def test_a_runs_config_is_accepted_and_its_data_is_still_guarded(expected):
+    corpus = Path("corpus.txt")
+    text = corpus.read_bytes()
+    for _ in ("by its own hashes", "by today's"):
+        corpus.write_bytes(text.replace(b"dog", b"cat", 1))
+        with pytest.raises(bert_jax.UserError, match=r"the files of data\.train"):
+            bert_jax.fit("run/config.json", "run")
+        corpus.write_bytes(text)
+        assert bert_jax.fit("run/config.json", "run")["steps"] == 4

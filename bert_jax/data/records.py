@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import google_crc32c
 import numpy as np
 
 from bert_jax.batch import Batch
@@ -35,12 +36,12 @@ from bert_jax.text.tokenizer import Tokenizer
 
 FORMAT_VERSION = 1
 NOTE_SECONDS = 5  # how much work a stopped `prepare` can lose
-_MANIFEST = "manifest.json"
+MANIFEST = "manifest.json"
 
 
 def is_records(source: str | Path) -> bool:
     folder = whole_source(source)
-    return (folder / _MANIFEST).is_file() and (folder / "tokenizer").is_dir()
+    return (folder / MANIFEST).is_file() and (folder / "tokenizer").is_dir()
 
 
 def write_records(
@@ -48,36 +49,44 @@ def write_records(
     splits: Mapping[str, Iterable[Chunk]],
     tokenizer: Tokenizer,
     details: dict[str, Any],
-    recipe: dict[str, Any] | None = None,
+    keys: dict[str, Any] | None = None,
+    input_hashes: dict[str, str] | None = None,
 ) -> None:
-    """A stopped attempt with the same `recipe` (settings and input files) goes on by chunk."""
+    """A stopped attempt with the same config `keys` and input files goes on by chunk."""
     header = {
         "format_version": FORMAT_VERSION,
         "vocabulary_hash": tokenizer.fingerprint,
         "details": details,
+        "keys": keys,
     }
-    identity = to_json(header | {"recipe": recipe})
+    identity = to_json(header | {"inputs": input_hashes})
     with whole_folder(folder, resumable=True) as draft:
         marker = draft / "unfinished"
         if not (marker.exists() and marker.read_bytes() == identity.encode()):
             remove_folder(draft)
             write_text(marker, identity)
+        remove_folder(draft / "tokenizer")
         with whole_folder(draft / "tokenizer") as local:
             tokenizer.save(local)
         written = {name: _write_split(draft, name, splits[name], tokenizer) for name in splits}
-        write_json(draft / _MANIFEST, header | {"splits": written})
+        write_json(draft / MANIFEST, header | {"splits": written})
         for path in [*draft.glob(".*.partial"), *sorted(draft.glob("unfinished*"))]:
             path.unlink()
 
 
 def open_records(folder: Path) -> Dataset:
-    manifest = read_json(folder / _MANIFEST)
+    manifest = read_json(folder / MANIFEST)
     require_version(manifest["format_version"], FORMAT_VERSION, folder)
     tokenizer = load_tokenizer(folder / "tokenizer")
     if tokenizer.fingerprint != manifest["vocabulary_hash"]:
         raise _damaged(folder / "tokenizer", "is not the tokenizer that made the records")
     splits = {name: _open_split(folder, name, split) for name, split in manifest["splits"].items()}
     return Dataset(tokenizer, manifest["details"], splits)
+
+
+def recorded_keys(folder: Path) -> dict[str, Any] | None:
+    """The config keys that made the records, unless they are too old to say."""
+    return read_json(folder / MANIFEST).get("keys")
 
 
 def _write_split(
@@ -115,12 +124,16 @@ def _add_shard(path: Path, rows: Batch, split: dict[str, Any], tokenizer: Tokeni
     arrays = named_arrays(rows._replace(ids=narrow))
     with whole_file(path) as draft:
         write_examples(draft, arrays)
+        facts = {"file": path.name, "bytes": draft.stat().st_size, "crc32c": _checksum(draft)}
     split["row_length"] = rows.ids.shape[1]
     split["features"] = {
         key: {"dtype": x.dtype.str, "shape": x.shape[2:]} for key, x in arrays.items()
     }
-    size, slots = path.stat().st_size, rows.lengths.shape[1]
-    split["shards"].append({"file": path.name, "bytes": size, "rows": rows.rows, "slots": slots})
+    split["shards"].append(facts | {"rows": rows.rows, "slots": rows.lengths.shape[1]})
+
+
+def _checksum(path: Path) -> int:
+    return google_crc32c.value(path.read_bytes())
 
 
 def _open_split(folder: Path, name: str, split: dict[str, Any]) -> Shards:
@@ -153,6 +166,8 @@ def _read_shard(folder: Path, split: dict[str, Any], number: int) -> Batch:
     path = folder / shard["file"]
     try:
         with on_disk(path) as local:
+            if "crc32c" in shard and shard["crc32c"] != _checksum(local):
+                raise _damaged(path, "is damaged")
             records = tf.data.TFRecordDataset(str(local)).batch(shard["rows"]).get_single_element()
         spec = dict.fromkeys(features, tf.io.FixedLenFeature([], tf.string))
         parsed = tf.io.parse_example(records, spec)

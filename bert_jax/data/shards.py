@@ -93,7 +93,8 @@ def describe_audit(audit: dict[str, Any]) -> str:
     shares = [f"{audit[name] / audit[wholes[name]]:.1%} {name}" for name in wholes if name in audit]
     lengths = "lengths: median {median}, 95% within {p95}, longest {max}".format(**audit["lengths"])
     quality = [f"{audit['unknown_share']:.2%} [UNK]", *shares, f"rows {audit['fill']:.1%} full"]
-    return f"{', '.join(counts)}; {lengths}; {', '.join(quality)}"
+    shared = f"; {audit['shared']:,} are in data.train too" if audit.get("shared") else ""
+    return f"{', '.join(counts)}; {lengths}; {', '.join(quality)}{shared}"
 
 
 @dataclass(frozen=True)

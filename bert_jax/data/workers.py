@@ -1,10 +1,13 @@
 """Running a function over a stream on all cores, in order and in bounded memory."""
 
+import pickle
 import signal
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Generic, TypeVar
 
 import loky
@@ -50,13 +53,14 @@ def _parallel_starmap(function: Callable[..., Result], jobs: Iterable[tuple]) ->
         initargs=(function,),
         env={"TOKENIZERS_PARALLELISM": "false"},
     )
+    folder = TemporaryDirectory()
     try:
         running: deque = deque()
-        for job in chain(first, jobs):
-            running.append(pool.submit(_call, *job))
+        for number, job in enumerate(chain(first, jobs)):
+            running.append(pool.submit(_call, Path(folder.name, str(number)), job))
             if len(running) > 2 * workers:
-                yield running.popleft().result()
-        yield from (future.result() for future in running)
+                yield _collect(running.popleft().result())
+        yield from (_collect(future.result()) for future in running)
     except loky.BrokenProcessPool:
         raise UserError(
             "A worker was killed, perhaps for lack of memory. Run the same command to resume, "
@@ -64,6 +68,7 @@ def _parallel_starmap(function: Callable[..., Result], jobs: Iterable[tuple]) ->
         ) from None
     finally:
         pool.shutdown(kill_workers=True)
+        folder.cleanup()
 
 
 def _install(function: Callable[..., Any]) -> None:
@@ -72,5 +77,14 @@ def _install(function: Callable[..., Any]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent gets Ctrl-C too, and ends them.
 
 
-def _call(*job: Any) -> Any:
-    return _function(*job)
+def _call(path: Path, job: tuple) -> Path:
+    """Results travel as files. If a worker died while it filled the pool's pipe with one, the pool
+    would wait for the rest for ever."""
+    path.write_bytes(pickle.dumps(_function(*job), pickle.HIGHEST_PROTOCOL))
+    return path
+
+
+def _collect(path: Path) -> Any:
+    result = pickle.loads(path.read_bytes())
+    path.unlink()
+    return result

@@ -61,6 +61,11 @@ class Pretrain(Unlabelled):
         return "masked_lm_loss"
 
     @property
+    def undefined_metrics(self) -> tuple[str, ...]:
+        of_pairs = "next_sentence_loss", "next_sentence_accuracy"
+        return of_pairs if self.sentence_task == "none" else ()
+
+    @property
     def predicted_share(self) -> float:
         return self.mask_rate
 
@@ -76,6 +81,11 @@ class Pretrain(Unlabelled):
         if task.sentence_task != "none" and not dataset.splits["train"].audit["paired"]:
             say("The documents yield no sentence pairs, so the sentence task is off.")
             task = replace(task, sentence_task="none")
+        is_masked = "most_masked" in dataset.splits["train"].audit
+        if is_masked and (settings.data.mask_rate is not None or settings.data.whole_word):
+            raise UserError(
+                "These records come with their masks. Unset data.mask_rate and data.whole_word."
+            )
         if settings.data.mask_rate == 0:
             raise UserError("data.mask_rate is 0, which leaves nothing to learn. BERT's is 0.15.")
         return replace(

@@ -53,6 +53,8 @@ class Mistake(NamedTuple):
 class Source(ABC):
     """A run's data files, opened and checked."""
 
+    inputs: list[Input] = []  # noqa: RUF012 (of data.train, where it is held in memory)
+
     def own_tokenizer(self) -> Path | None:
         """For data that is already ids, where its tokenizer lies."""
         return None
@@ -75,6 +77,8 @@ class Task(Head, ABC):
 
     keys: ClassVar[tuple[str, ...]]  # that it uses, of the config keys that not all tasks use
     metrics: ClassVar[tuple[str, ...]]  # that `train.metric` may name, besides "loss"
+    fixed: ClassVar[dict[str, Any]] = {}  # what it does in place of keys that it does not use
+    counts_words: ClassVar[bool] = False  # whether `vocab.min_count` applies to any vocabulary
     streams: ClassVar[bool] = True  # whether `train` writes records, or keeps rows in memory
     start: ClassVar[str] = "position_aware"  # the default of `train.start`
     scores_with: ClassVar[tuple[str, ...]] = ()  # slow imports, made while the step compiles

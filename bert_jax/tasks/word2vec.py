@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import jax
 import numpy as np
@@ -39,6 +39,13 @@ class Word2Vec(TableTask, Unlabelled):
         "vectors.subsample",
     )
     metrics = ()
+    fixed: ClassVar = {
+        "train.optimizer": "sgd",
+        "train.weight_decay": 0.0,
+        "train.start": "random",
+        "train.precision": "float32",
+    }
+    counts_words = True
 
     method: str = VectorSettings.method
     window: int = VectorSettings.window
@@ -72,11 +79,9 @@ vectors = KeyedVectors.load_word2vec_format(f"{{folder}}/{VECTORS_FILE}")"""
 
     def defaults(self, settings: Settings, config: ModelConfig, audit: dict) -> dict[str, Any]:
         tokens = min(_STEP_TOKENS, max(2048, audit["tokens"] / 20))
-        return {
+        return self.fixed | {
             "train.batch_size": max(1, round(tokens * audit["examples"] / audit["tokens"])),
             "train.epochs": 5,
-            "train.optimizer": "sgd",
-            "train.weight_decay": 0.0,
             "train.learning_rate": 0.025,
         }
 

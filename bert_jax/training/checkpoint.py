@@ -9,9 +9,10 @@ import jax
 import numpy as np
 import orbax.checkpoint as ocp
 
+from bert_jax.bucket import in_bucket
 from bert_jax.errors import UserError, reason
 from bert_jax.model.bert import Params
-from bert_jax.storage import read_json
+from bert_jax.storage import read_json, sync_folder
 from bert_jax.training.step import State
 
 Item = TypeVar("Item")
@@ -32,7 +33,11 @@ def read_params(folder: Path, step: int, item: str = "params") -> Params:
 class Checkpoints:
     def __init__(self, folder: Path, keep: int) -> None:
         self._folder, self._saving = folder, False
-        options = ocp.CheckpointManagerOptions(max_to_keep=keep, cleanup_tmp_directories=True)
+        options = ocp.CheckpointManagerOptions(
+            max_to_keep=keep,
+            cleanup_tmp_directories=True,
+            async_options=ocp.AsyncOptions(post_finalization_callback=self._sync_drafts),
+        )
         self._manager = ocp.CheckpointManager(str(folder.resolve()), options=options)
 
     def save(self, step: int, state: State, progress: dict[str, Any], best: Params | None) -> None:
@@ -74,6 +79,13 @@ class Checkpoints:
     def __exit__(self, *_: object) -> None:
         with self._writing():
             self._manager.close()
+
+    def _sync_drafts(self) -> None:
+        """Orbax calls this before it gives a checkpoint its number and deletes older ones."""
+        if not in_bucket(self._folder):
+            for path in self._folder.iterdir():
+                if path.is_dir() and not path.name.isdigit():
+                    sync_folder(path)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:

@@ -19,16 +19,16 @@ class Narrowing:
     def __init__(self, used: np.ndarray | None) -> None:
         """`used` says for each row of the table whether it can get a gradient, unless all can."""
         used = np.zeros(0, bool) if used is None else used
+        self._idle, self._rows = used.all(), np.flatnonzero(used)
         # Sizes in steps of 512 let similar runs share a compiled program.
-        size = min(len(used), -(-int(used.sum()) // 512) * 512)
-        self._idle = size == len(used)
-        self._rows = np.sort(np.argsort(~used, kind="stable")[:size])
-        self._ids = np.zeros(len(used), np.int32)
-        self._ids[self._rows] = np.arange(size)
+        size = min(len(used), -(-len(self._rows) // 512) * 512)
+        # Unused rows fill the table up, in the places where stored optimizer states have them.
+        is_held = np.isin(np.arange(len(used)), np.argsort(~used, kind="stable")[:size])
+        self._size, self._ids = size, np.where(is_held, is_held.cumsum() - 1, 0).astype(np.int32)
         self._whole: np.ndarray | None = None
 
     def bert(self, bert: Bert) -> Bert:
-        size = bert.config.vocab_size if self._idle else len(self._rows)
+        size = bert.config.vocab_size if self._idle else self._size
         return bert.clone(config=dataclasses.replace(bert.config, vocab_size=size))
 
     def batch(self, batch: Batch) -> Batch:
@@ -38,20 +38,22 @@ class Narrowing:
         if self._idle:
             return shapes
         table = by_path(shapes)[_TABLE]
-        return _with_table(shapes, table.update(shape=(len(self._rows), table.shape[1])))
+        return _with_table(shapes, table.update(shape=(self._size, table.shape[1])))
 
     def narrow(self, params: Params) -> Params:
         """Remembers the whole table, for `widen`."""
         if self._idle:
             return params
         self._whole = whole = to_host(by_path(params)[_TABLE])
-        return _with_table(params, whole[self._rows])
+        table = np.zeros((self._size, whole.shape[1]), whole.dtype)
+        table[self._ids[self._rows]] = whole[self._rows]
+        return _with_table(params, table)
 
     def widen(self, params: Params) -> Params:
         if self._whole is None:
             return params
         table = self._whole.copy()
-        table[self._rows] = to_host(by_path(params)[_TABLE])
+        table[self._rows] = to_host(by_path(params)[_TABLE])[self._ids[self._rows]]
         return _with_table(params, table)
 
 

@@ -19,10 +19,20 @@ DEFAULTS: dict[str, Any] = {
     "train.weight_decay": 0.01,
     "train.dropout": True,
 }
-OPTIMIZERS = (
-    *("adamw", "adam", "adabelief", "adafactor", "adagrad", "adamaxw", "adan", "amsgrad"),
-    *("lamb", "lion", "muon", "nadamw", "radam", "rmsprop", "sgd", "yogi"),
-)
+# Each one's default rate, as a multiple of AdamW's. `python -m benchmarks.optimizers` checks them.
+OPTIMIZERS = {
+    **dict.fromkeys(["adamw", "adam", "adabelief", "amsgrad", "muon", "nadamw"], 1.0),
+    "adamaxw": 2,
+    "adan": 3,
+    "radam": 3,
+    "rmsprop": 1,
+    "yogi": 10,
+    "lion": 0.3,  # It moves every weight by the whole rate.
+    "adafactor": 15,  # These two move a weight by a share of its own size.
+    "lamb": 15,
+    "adagrad": 200,  # These two start from the raw gradient, which is small.
+    "sgd": 500,
+}
 
 
 class Optimizer(NamedTuple):
@@ -37,6 +47,14 @@ def optimizer_factory(name: str | None) -> Callable[..., optax.GradientTransform
     if name not in OPTIMIZERS:
         raise unknown("train.optimizer", name, OPTIMIZERS)
     return _muon if name == "muon" else getattr(optax, name)
+
+
+def suited_defaults(defaults: dict[str, Any], optimizer: str | None) -> dict[str, Any]:
+    """A task's default rate is for its default optimizer. This converts it for another."""
+    if optimizer in (None, defaults["train.optimizer"]):
+        return defaults
+    factor = OPTIMIZERS[str(optimizer)] / OPTIMIZERS[defaults["train.optimizer"]]
+    return defaults | {"train.learning_rate": defaults["train.learning_rate"] * factor}
 
 
 def _muon(schedule: optax.Schedule) -> optax.GradientTransformation:

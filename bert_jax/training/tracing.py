@@ -8,7 +8,7 @@ from typing import TypeVar
 import jax
 
 from bert_jax.console import say
-from bert_jax.storage import whole_folder
+from bert_jax.storage import remove_folder, whole_folder
 
 Item = TypeVar("Item")
 _FIRST_STEPS = 5  # They load programs and fill caches, which later steps do not.
@@ -20,6 +20,7 @@ def traced(batches: Iterable[Item], steps: int, folder: Path) -> Generator[Item]
     yield from islice(batches, _FIRST_STEPS)
     for first in islice(batches, 1):
         _wait_for_devices()
+        remove_folder(folder)
         with whole_folder(folder) as draft, jax.profiler.trace(draft, create_perfetto_trace=True):
             yield first
             yield from islice(batches, steps - 1)
