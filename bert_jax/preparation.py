@@ -19,12 +19,11 @@ from bert_jax.model.config import ModelConfig
 from bert_jax.storage import as_path
 from bert_jax.tasks import task_type
 from bert_jax.tasks.protocol import Source, Task
+from bert_jax.text.fit import Fit
 from bert_jax.text.importers import load_tokenizer
 from bert_jax.text.learn import learn_tokenizer, learn_words
 from bert_jax.text.tokenizer import Tokenizer
 
-_ABSURD_UNKNOWN_SHARE = 0.2
-_CHECKED_DOCUMENTS = 2000
 _READING = tuple(
     f"data.{name}" for name in ("text", "text_pair", "label", "separator", "layout", "no_label")
 )
@@ -46,7 +45,8 @@ class Preparation:
             given = load_tokenizer(own, data.lowercase)
         self.tokenizer = given or _learned(source, settings)
         if given and given.is_subword:
-            _check_fit(given, source)
+            remedy = "Use one made for this language, or give none to learn one."
+            Fit.of(given, source.sample()).require(given, "data.train", remedy)
         self.task, self.splits = source.featurize(self.tokenizer)
         config = architecture.config(self.tokenizer, self.task.max_length)
         for name, files in (("eval", data.eval), ("test", data.test)):
@@ -145,16 +145,6 @@ def _learned(source: Source, settings: Settings) -> Tokenizer:
     if vocab.kind == "word":
         return learn_words(source.all_text(), vocab.size, vocab.min_count, lowercase)
     return learn_tokenizer(lines_of(source.sample()), vocab.size, vocab.kind, lowercase)
-
-
-def _check_fit(tokenizer: Tokenizer, source: Source) -> None:
-    ids, _ = tokenizer.encode_ids([text[:500] for text in source.sample()[:_CHECKED_DOCUMENTS]])
-    share = (ids == tokenizer.unk_id).mean() if len(ids) else 0
-    if share > _ABSURD_UNKNOWN_SHARE:
-        raise UserError(
-            f"{share:.0%} of data.train's tokens are unknown to the tokenizer "
-            f"({tokenizer.describe()}). Use one made for this language, or give none to learn one."
-        )
 
 
 def _require_match(folder: str, dataset: Dataset, task: str, tokenizer: Tokenizer | None) -> None:

@@ -26,7 +26,7 @@ from bert_jax.model.initial import with_usual_embeddings
 from bert_jax.model.layers import take_positions
 from bert_jax.model.noise import RowKeys
 from bert_jax.tasks.fill_mask import FillMask
-from bert_jax.tasks.head import Head, pipeline_usage
+from bert_jax.tasks.head import Head
 from bert_jax.tasks.keys import ENCODER
 from bert_jax.tasks.protocol import Outcome, Source, Tally, Task, class_losses
 from bert_jax.tasks.unlabelled import Documents, Unlabelled
@@ -190,9 +190,6 @@ class Pretrain(Unlabelled):
 
     def architecture(self, params: Params) -> str:
         return "ForPreTraining" if "next_sentence" in params else "ForMaskedLM"
-
-    def usage(self) -> str:
-        return pipeline_usage("fill-mask", f'"This is {self.tokenizer.mask_token} ."')
 
     def predictor(self, config: ModelConfig, **options: Any) -> Head:
         top_k = convert("top_k", options.pop("top_k", FillMask.top_k), Count)

@@ -8,6 +8,7 @@ from typing import Any, Self, TypeVar
 import jax
 import numpy as np
 import orbax.checkpoint as ocp
+from etils import epath
 
 from bert_jax.bucket import in_bucket
 from bert_jax.errors import UserError, reason
@@ -23,7 +24,8 @@ def read_params(folder: Path, step: int, item: str = "params") -> Params:
     """A checkpoint's parameters on the host, without disturbing a run that is still going."""
     path = folder.resolve() / str(step) / item
     with _reading(path.parent), ocp.PyTreeCheckpointer() as reader:
-        shapes: Any = reader.metadata(str(path)).item_metadata
+        # The checkpointer's own `metadata` would warn that this item is not a whole step.
+        shapes = ocp.PyTreeCheckpointHandler().metadata(epath.Path(str(path)))
         on_host = jax.tree.map(lambda _: ocp.RestoreArgs(restore_type=np.ndarray), shapes.tree)
         params = reader.restore(str(path), restore_args=on_host)
         _verify({item: params}, read_json(path.parent / "progress" / "metadata"))

@@ -21,15 +21,15 @@ DEFAULTS: dict[str, Any] = {
 }
 # Each one's default rate, as a multiple of AdamW's. `python -m benchmarks.optimizers` checks them.
 OPTIMIZERS = {
-    **dict.fromkeys(["adamw", "adam", "adabelief", "amsgrad", "muon", "nadamw"], 1.0),
-    "adamaxw": 2,
-    "adan": 3,
-    "radam": 3,
-    "rmsprop": 1,
-    "yogi": 10,
+    **dict.fromkeys(
+        ["adamw", "adam", "adabelief", "amsgrad", "muon", "nadamw", "adan", "rmsprop"], 1.0
+    ),
+    "adamaxw": 4,
+    "radam": 2,
+    "yogi": 3,
     "lion": 0.3,  # It moves every weight by the whole rate.
     "adafactor": 15,  # These two move a weight by a share of its own size.
-    "lamb": 15,
+    "lamb": 5,
     "adagrad": 200,  # These two start from the raw gradient, which is small.
     "sgd": 500,
 }
