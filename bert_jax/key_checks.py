@@ -5,6 +5,7 @@ from typing import Any
 
 from bert_jax.config import Settings, unknown
 from bert_jax.errors import UserError
+from bert_jax.loading import load_bundle
 from bert_jax.presets import asked_keys
 from bert_jax.tasks import task_type
 from bert_jax.tasks.idle import idle_keys
@@ -15,9 +16,8 @@ def check_keys(settings: Settings, begun_with: Mapping[str, Any] | None = None) 
     """A run that has begun goes on with the keys that it was `begun_with`."""
     task, idle = task_type(settings.task), idle_keys(settings)
     accepted = dict(begun_with or {})
-    if settings.tokenizer and "vocab.size" in asked_keys(settings):  # as when it was learned
-        tokenizer = load_tokenizer(settings.tokenizer, settings.data.lowercase)
-        accepted.setdefault("vocab.size", tokenizer.vocab_size)
+    if "vocab.size" in idle and "vocab.size" in asked_keys(settings):
+        accepted.setdefault("vocab.size", _given_size(settings))
     refuse_idle(settings, idle, accepted)
     if settings.train.metric:
         require_metric(settings.train.metric, task.metrics)
@@ -38,3 +38,10 @@ def refuse_idle(settings: Settings, idle: Mapping[str, str], accepted: Mapping[s
 def require_metric(name: str, metrics: Iterable[str]) -> None:
     if name not in (known := ("loss", *metrics)):
         raise unknown("train.metric", name, known)
+
+
+def _given_size(settings: Settings) -> int:
+    """A config may go on stating the size that its vocabulary was learned with."""
+    if model := settings.init_from or settings.init_vectors:
+        return load_bundle(model).task.tokenizer.vocab_size
+    return load_tokenizer(str(settings.tokenizer), settings.data.lowercase).vocab_size

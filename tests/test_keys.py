@@ -24,7 +24,7 @@ from bert_jax.tasks import TASKS
         ("span", {"data.keep": "tail"}, "data.keep"),
         ("pretrain", {"data.fold": "1/5", "data.label": "y"}, "data.label=y.*data.fold.*them"),
         ("pretrain", {"train.metric": "f1"}, "train.metric"),
-        ("pretrain", {"init_from": "x", "vocab.size": 99}, "init_from brings the vocabulary"),
+        ("pretrain", {"init_from": "x", "vocab.kind": "char"}, "init_from brings the vocabulary"),
         ("pretrain", {"vocab.min_count": 2}, "vocab.kind=word"),
         ("pretrain", {"init_from": "x", "train.start": "counted"}, "init_from brings the weights"),
         ("pretrain", {"train.attention_dropout": True}, "attention_probs_dropout_prob is 0"),
@@ -48,6 +48,13 @@ def test_no_preset_is_refused_for_its_own_values(keys):
     for name in preset_files():
         for size in ("", *(f":{size}" for size in SIZES)):
             check_keys(load_settings(name + size, keys))
+
+
+def test_a_given_vocabulary_takes_only_its_own_size(toy_run):
+    for keys in ({"init_from": toy_run}, {"tokenizer": toy_run / "model"}):
+        check_keys(load_settings("pretrain", keys | {"vocab.size": 600}))
+        with pytest.raises(bert_jax.UserError, match=r"vocab\.size=700"):
+            check_keys(load_settings("pretrain", keys | {"vocab.size": 700}))
 
 
 def test_tasks_declare_only_keys_that_exist():

@@ -171,7 +171,7 @@ def test_vectors_of_pieces_start_an_encoders_table(toy_keys, corpus_file, tmp_pa
 
 
 def test_keys_that_only_an_encoder_has_are_refused(keys, tmp_path):
-    with pytest.raises(bert_jax.UserError, match=r"no use for train\.optimizer"):
+    with pytest.raises(bert_jax.UserError, match=r"train\.optimizer=adamw would have no effect"):
         bert_jax.fit(load_settings("word2vec", keys | {"train.optimizer": "adamw"}), tmp_path)
 
 
