@@ -81,6 +81,7 @@ def _plan(
     with hosts.leader_first():
         check_keys(settings, folder.begun_with())
         guard.check_settings(folder, settings)
+        settings = guard.as_first_read(folder, settings)
         architecture, pretrained = _checked_start(settings)
         dataset, confirm = None, None
         if hosts.is_leader():

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from bert_jax.config import Settings, flatten
 from bert_jax.data.hashes import Hashes, changed_since_partial_hashes
+from bert_jax.data.records import is_records
 from bert_jax.errors import UserError
 from bert_jax.loading import load_blueprint
 from bert_jax.locks import locked
@@ -12,6 +13,15 @@ from bert_jax.planning import Setup
 from bert_jax.storage import read_json, require_version, write_json
 from bert_jax.tasks.idle import idle_keys
 from bert_jax.training.workdir import FORMAT_VERSION, FREE_KEYS, Workdir, shapes_records
+
+# Before format 3, runs guessed these even in close calls. To resume, one may now have to be told.
+_ONCE_GUESSED = tuple(
+    f"data.{name}"
+    for name in (
+        *("encoding", "separator", "header", "sheet", "decimal"),
+        *("text", "text_pair", "label", "multi_label", "no_label"),
+    )
+)
 
 
 def check_settings(folder: Workdir, settings: Settings) -> None:
@@ -38,8 +48,25 @@ def check_settings(folder: Workdir, settings: Settings) -> None:
         for key in sorted((asked.keys() | before.keys()) - idle_keys(settings).keys())
         if asked.get(key) not in (before.get(key), resolved.get(key, before.get(key)))
         and (key not in FREE_KEYS if trained else shapes_records(key))
+        and not (identity["format_version"] < 3 and key in _ONCE_GUESSED and not before[key])
     )
     _refuse_changes(folder, changes)
+
+
+def as_first_read(folder: Workdir, settings: Settings) -> Settings:
+    """A run of format 2 goes on reading its labels as it did: every cell was one."""
+    if not folder.last_step or folder.stored().get("format_version", 0) >= 3:
+        return settings
+    task = load_blueprint(folder).task
+    then = {
+        "data.no_label": "none",
+        "data.multi_label": task.details.get("multi_label"),
+        "data.text_pair": task.columns.get("text_pair") if settings.data.text else None,
+    }
+    is_read = "data.no_label" not in idle_keys(settings) and not is_records(
+        settings.data.train or ""
+    )
+    return settings.with_defaults(then) if is_read else settings
 
 
 def check_inputs(folder: Workdir, settings: Settings, inputs: Hashes) -> None:

@@ -25,7 +25,11 @@ from bert_jax.text.learn import learn_tokenizer, learn_words
 from bert_jax.text.tokenizer import Tokenizer
 
 _READING = tuple(
-    f"data.{name}" for name in ("text", "text_pair", "label", "separator", "layout", "no_label")
+    f"data.{name}"
+    for name in (
+        *("text", "text_pair", "label", "no_label", "label_names", "layout"),
+        *("encoding", "separator", "header", "sheet", "decimal"),
+    )
 )
 
 
@@ -124,7 +128,7 @@ def read_split(
     _require_match(source, dataset, task.name, task.tokenizer)
     if name not in dataset.splits:
         raise UserError(f"The records in {source} have no {name} split. Give the files instead.")
-    return dataset.splits[name]
+    return task.read_records(dataset, name, source, data)
 
 
 def _counting_shared(chunks: Iterable[Chunk], source: Source) -> list[Chunk]:

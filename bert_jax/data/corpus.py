@@ -94,17 +94,17 @@ def open_corpus(source: str, **data: Any) -> Corpus:
 def corpus_of(
     source: str,
     data: DataSettings,
-    trained_column: str | None = None,
     trained: Mapping[str, str] | None = None,
 ) -> Corpus:
     """Finds the files and checks the heads of the first few, so that mistakes show at once.
 
-    `trained` is the `columns` of a model's training corpus, and `trained_column` its text alone.
+    `trained` is the `columns` of a model's training corpus.
     """
     if data.layout and data.layout not in LAYOUTS:
         raise UserError(f"Unknown layout '{data.layout}'. Choose one of: {', '.join(LAYOUTS)}.")
-    trained = trained or ({"text": trained_column} if trained_column else {})
-    corpus = Corpus(data_files(source, data) or [source], Hints(data, trained, is_corpus=True))
+    corpus = Corpus(
+        data_files(source, data) or [source], Hints(data, trained or {}, is_corpus=True)
+    )
     if next(corpus.documents(), None) is None:
         raise UserError(f"There is no text in '{source}'. Name files that hold some.")
     return corpus

@@ -12,12 +12,11 @@ from bert_jax.batch import Batch
 from bert_jax.config import Count, DataSettings, Settings, convert
 from bert_jax.console import say
 from bert_jax.data.chunks import chunked
-from bert_jax.data.files import expand
 from bert_jax.data.google_records import example_length, is_google_records, read_google_records
 from bert_jax.data.masking import mask_tokens, stored_masks
 from bert_jax.data.pairs import NO_LABEL, RowMaker
 from bert_jax.data.shards import Chunk, Dataset, Shards
-from bert_jax.data.tfds import is_tfds
+from bert_jax.data.splits import data_files
 from bert_jax.data.workers import Jobs
 from bert_jax.errors import UserError
 from bert_jax.model.bert import Bert, Params
@@ -71,7 +70,7 @@ class Pretrain(Unlabelled):
 
     @classmethod
     def open(cls, settings: Settings, config: ModelConfig) -> Source:
-        if files := _google_records(settings.data.train or ""):
+        if files := _google_records(settings.data.train or "", settings.data):
             return _Records(files, settings)
         return _Text(settings, config)
 
@@ -99,7 +98,7 @@ class Pretrain(Unlabelled):
         return replace(self, stored_slots=shards.audit.get("most_masked", 0))
 
     def read(self, source: str, data: DataSettings, config: ModelConfig) -> Iterable[Chunk]:
-        if files := _google_records(source):
+        if files := _google_records(source, data):
             length = min(example_length(files[0]), config.max_position_embeddings)
             return read_google_records(files, self.tokenizer, length, data.limit)
         return super().read(source, data, config)
@@ -245,9 +244,9 @@ class _Records(Source):
         }
 
 
-def _google_records(source: str) -> list[Path]:
+def _google_records(source: str, data: DataSettings) -> list[Path]:
     """The record files of a source, without any vocabulary or config that lies beside them."""
-    return [] if is_tfds(source) else [path for path in expand(source) if is_google_records(path)]
+    return [path for path in data_files(source, data) if is_google_records(path)]
 
 
 def _usual_length(config: ModelConfig) -> int:

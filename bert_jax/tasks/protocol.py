@@ -119,6 +119,10 @@ class Task(Head, ABC):
     def read(self, source: str, data: DataSettings, config: ModelConfig) -> Iterable[Chunk]:
         """The rows of data to evaluate on."""
 
+    def read_records(self, dataset: Dataset, split: str, source: str, data: DataSettings) -> Shards:
+        """A split of prepared records, to evaluate on."""
+        return dataset.splits[split]
+
     @abstractmethod
     def defaults(self, settings: Settings, config: ModelConfig, audit: dict) -> dict[str, Any]:
         """Values for the `train.*` keys that the user left open."""

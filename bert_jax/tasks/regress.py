@@ -44,7 +44,7 @@ class Regress(Sentence):
     """The head learns standardised targets, whatever their units. An export folds the units in."""
 
     name = "regress"
-    keys = (*SENTENCE, "data.no_label")
+    keys = (*SENTENCE, "data.no_label", "data.decimal")
     metrics = ("rmse", "pearson", "spearman")
     scores_with = ("scipy.stats",)
     target = "number"

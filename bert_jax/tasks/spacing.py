@@ -79,7 +79,7 @@ class Spacing(Tag):
 
     @classmethod
     def open_inputs(cls, source: str, data: DataSettings, trained: dict[str, str]) -> Any:
-        return _Lines(source, data, _TRUSTED, trained.get("text"))
+        return _Lines(source, data, _TRUSTED, trained)
 
     def fitted(self, inputs: Sequence[Input], settings: Settings, legend: Legend) -> Self:
         words = sum(item.text.count(" ") + 1 for item in inputs)
@@ -199,11 +199,11 @@ class _Lines:
     label_names = None
 
     def __init__(
-        self, source: str, data: DataSettings, label: tuple[str], column: str | None = None
+        self, source: str, data: DataSettings, label: tuple[str], trained: dict[str, str]
     ) -> None:
-        self._corpus = corpus_of(source, replace(data, layout="line"), column)
+        self._corpus = corpus_of(source, replace(data, layout="line"), trained)
         self._label, self.describe = label, self._corpus.describe
-        self.columns = {"text": data.text} if data.text else {}
+        self.columns = self._corpus.columns
         self.left_out: Counter[str] = Counter()  # The corpus reports its own.
 
     def __iter__(self) -> Iterator[Input]:
@@ -215,4 +215,4 @@ class _WithNoisy(Files):
     def __init__(self, kind: type[Labelled], settings: Settings, config: ModelConfig) -> None:
         super().__init__(kind, settings, config)
         data = settings.data
-        self.further = list(_Lines(data.noisy, data, _NOISY)) if data.noisy else []
+        self.further = list(_Lines(data.noisy, data, _NOISY, {})) if data.noisy else []

@@ -33,9 +33,10 @@ TEXTS = [text for texts in SENTENCES.values() for text in texts]
 def static_vectors() -> np.ndarray:
     """These few sentences are corpus enough: on any other, too, a word gets one vector."""
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "corpus.txt").write_text("\n".join(TEXTS))
+        for name in ("train.txt", "eval.txt"):  # so that no sentence is held out
+            Path(folder, name).write_text("\n".join(TEXTS))
         config = bert_jax.preset("word2vec")
-        config.data.train = config.data.eval = f"{folder}/corpus.txt"
+        config.data.train, config.data.eval = f"{folder}/train.txt", f"{folder}/eval.txt"
         config.vocab.min_count, config.vectors.subsample = 1, 0
         bert_jax.fit(config, f"{folder}/run")
         return bert_jax.load(f"{folder}/run").embed_word(TEXTS, "bank")

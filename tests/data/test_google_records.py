@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pytest
 import torch
@@ -73,7 +74,7 @@ def test_they_train_with_a_bert_config_file_and_the_vocabulary_beside_them(
     (tmp_path / "bert_config.json").write_text(json.dumps(config))
     keys = {
         "data.train": records,
-        "data.eval": records,
+        "data.eval": shutil.copy(records, tmp_path / "copy"),
         "model_config": tmp_path / "bert_config.json",
     }
     keys |= {

@@ -18,7 +18,12 @@ SHARED = {"data.train": "corpus.txt", "data.max_length": 24, "train.batch_size":
 SHARED |= {"model.hidden_size": 8, "train.steps": 4, "train.precision": "float32"}
 ENCODER = {"vocab.size": 40, "model.num_hidden_layers": 1, "model.num_attention_heads": 1}
 ENCODER |= {"model.intermediate_size": 8, "model.max_position_embeddings": 24}
-KEYS = {"pretrain": ENCODER, "generate": ENCODER, "word2vec": {"vectors.subsample": 0}}
+KEYS = {
+    "pretrain": ENCODER,
+    "classify": ENCODER,
+    "generate": ENCODER,
+    "word2vec": {"vectors.subsample": 0},
+}
 
 
 def make(task, target):
@@ -26,6 +31,9 @@ def make(task, target):
     sentences = [" ".join(chance.choices(WORDS, k=4)) + "." for _ in range(120)]
     gap = "\t" if task == "generate" else " "
     lines = map(gap.join, zip(sentences[::2], sentences[1::2], strict=True))
+    if task == "classify":
+        labels = chance.choices(["yes", "no", "-"], [9, 9, 1], k=len(sentences))
+        lines = ["text\tlabel", *map("\t".join, zip(sentences, labels, strict=True))]
     Path("corpus.txt").write_text("\n".join(lines), encoding="utf-8")
     bert_jax.fit(load_settings(task, keys), "run")
     shutil.rmtree("run/tensorboard")  # Its name holds the machine's.
