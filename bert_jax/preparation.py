@@ -1,6 +1,6 @@
 """From a config's files to a dataset: the vocabulary, then the rows."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +9,9 @@ from bert_jax.bundle import Bundle
 from bert_jax.config import DataSettings, Settings
 from bert_jax.console import say
 from bert_jax.data.hashes import Hashes
-from bert_jax.data.inputs import Input
 from bert_jax.data.records import is_records, open_records, recorded_keys, write_records
 from bert_jax.data.sampling import lines_of
-from bert_jax.data.shards import Chunk, Dataset, Shards
+from bert_jax.data.shards import Dataset, Shards
 from bert_jax.errors import UserError
 from bert_jax.key_checks import refuse_idle
 from bert_jax.model.config import ModelConfig
@@ -55,8 +54,7 @@ class Preparation:
         config = architecture.config(self.tokenizer, self.task.max_length)
         for name, files in (("eval", data.eval), ("test", data.test)):
             if files and not is_records(files):
-                chunks = self.task.read(files, data, config)
-                self.splits[name] = _counting_shared(chunks, source) if source.inputs else chunks
+                self.splits[name] = source.count_shared(name, self.task.read(files, data, config))
 
     def write(self, folder: Path, inputs: Hashes) -> Dataset:
         say(f"Writing records to {folder}")
@@ -102,7 +100,7 @@ def open_prepared(
     settled = [key for key in flat if _makes_rows(key) and key not in ("train.seed", *still_used)]
     if task_type(settings.task).counts_words:
         settled.remove("vocab.min_count")
-    reason = f"the records in {folder} are already made. Give it to `prepare`"
+    reason = f"the records in {folder} are already made, so only `prepare` can use it"
     idle = dict.fromkeys(settled, reason)
     refuse_idle(
         settings, idle, made | {key: begun_with[key] for key in idle if begun_with.get(key)}
@@ -129,19 +127,6 @@ def read_split(
     if name not in dataset.splits:
         raise UserError(f"The records in {source} have no {name} split. Give the files instead.")
     return task.read_records(dataset, name, source, data)
-
-
-def _counting_shared(chunks: Iterable[Chunk], source: Source) -> list[Chunk]:
-    """A text that is also trained on flatters a score."""
-
-    def words(item: Input) -> tuple[str, ...]:
-        return tuple("".join(text.casefold().split()) for text in (item.text, item.pair or ""))
-
-    trained, counted = set(map(words, source.inputs)), []
-    for chunk in chunks:
-        shared = sum(words(item) in trained for item in chunk.inputs)
-        counted.append(chunk._replace(counts=chunk.counts | {"shared": shared}))
-    return counted
 
 
 def _learned(source: Source, settings: Settings) -> Tokenizer:

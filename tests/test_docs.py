@@ -31,7 +31,7 @@ def test_every_key_is_documented_and_every_documented_key_exists():
     pattern = r"(?:`|--config\.)((?:data|train|vocab|vectors|head|mesh)\.[a-z_]+)\b"
     named = {key for page in PAGES for key in re.findall(pattern, page.read_text())}
     assert {
-        key for key in named - keys if not key.endswith((".py", ".txt", ".safetensors"))
+        key for key in named - keys if not key.endswith((".py", ".txt", ".csv", ".safetensors"))
     } == set()
     assert {*re.findall(r"--config\.model\.(\w+)", "".join(map(Path.read_text, PAGES)))} <= {
         *key_types(ModelConfig)

@@ -113,6 +113,12 @@ def test_the_audit_counts_texts_that_splits_share(toy_keys, labelled, documents,
     assert "; 3 are in data.train too" in capsys.readouterr().err
 
 
+def test_it_counts_shared_documents_too(toy_keys, documents, tmp_path, capsys):
+    (tmp_path / "eval.txt").write_text("\n".join(["A text of its own.", *documents[:2]]))
+    dry_run(load_settings("pretrain", toy_keys | {"data.eval": tmp_path / "eval.txt"}))
+    assert "; 2 are in data.train too" in capsys.readouterr().err
+
+
 def test_an_optimizer_gets_a_rate_of_its_own_unless_one_is_given(toy_keys):
     def rate(**keys):
         keys = {f"train.{key}": value for key, value in keys.items()}

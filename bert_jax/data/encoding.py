@@ -7,9 +7,10 @@ from pathlib import Path
 
 from bert_jax.errors import UserError
 
-_SAMPLE_BYTES, _SAMPLE_BLOCKS = 20_000, 64
-_CELL = re.compile(rb'[^\r\n\t,;"]+')
-_CLOSE = 0.93  # of the best score
+_SAMPLE_BYTES, _SAMPLE_BLOCKS, _CONTEXT_BYTES = 20_000, 64, 500
+_WORD = re.compile(rb'[^\s,;"]+')
+_OTHER_SCRIPT = re.compile(rb"[\x80-\xff]{3}|\x1b\$")
+_CLOSE = 0.9  # of the best score
 
 
 def find_encoding(path: Path, blocks: Iterable[bytes], remembered: str | None = None) -> str:
@@ -25,34 +26,39 @@ def find_encoding(path: Path, blocks: Iterable[bytes], remembered: str | None = 
         prefer_superset=True,
         compat_names=False,
     )
-    if not ranked[0]["encoding"] or (len(ranked) > 1 and _is_mostly_utf8(sample)):
+    scores = {one["encoding"]: one["confidence"] for one in ranked if one["encoding"]}
+    if not scores or (len(scores) > 1 and _is_mostly_utf8(sample)):
         return "utf-8"  # Reading then stops at the line to blame.
-    # Old Mac and DOS pages can win on a few words, so the best of those in use today is a rival.
+    # Old Mac and DOS pages can win on a few words, so only one in use today wins outright.
     current = {encoding.name for encoding in get_candidates(chardet.EncodingEra.MODERN_WEB)}
-    rival = next((one for one in ranked if one["encoding"] in current), ranked[0])
-    least = _CLOSE * ranked[0]["confidence"]
-    close = [str(one["encoding"]) for one in ranked if one["confidence"] >= least or one is rival]
-    if len({sample.decode(name, "replace") for name in close}) == 1:
+    best, rivals = next(iter(scores)), [name for name in scores if name in current]
+    close = [name for name in rivals if scores[name] >= _CLOSE * scores[rivals[0]]]
+    if len({sample.decode(name, "replace") for name in (best, *close)}) == 1 and close:
         return close[0]
-    if remembered in close:
+    if remembered in (best, *close):
         return str(remembered)
     raise UserError(
-        f"{path}: the encoding may be {' or '.join(close[:4])}. Name it with data.encoding or "
-        "--encoding, or save the file as UTF-8."
+        f"{path}: the encoding may be {' or '.join(dict.fromkeys([best, *close[:3]]))}. Name it "
+        "with data.encoding or --encoding, or save the file as UTF-8."
     )
 
 
 def _sample(blocks: Iterable[bytes]) -> bytes:
-    """The first distinct cells that tell encodings apart. Others would drown them."""
-    cells: dict[bytes, None] = {}
+    """The first distinct words that tell encodings apart, however late they come."""
+    words: dict[bytes, None] = {}
     for block in islice(blocks, _SAMPLE_BLOCKS):
         if b"\0" in block:  # UTF-16, which cannot be cut at bytes
             return block
-        if _tells(block):
-            cells |= dict.fromkeys(filter(_tells, _CELL.findall(block)))
-        if sum(map(len, cells)) >= _SAMPLE_BYTES:
+        if not _tells(block):
+            continue
+        # Plain words say which language an accent is in, but would drown another script.
+        if not _OTHER_SCRIPT.search(block):
+            words |= dict.fromkeys(filter(bytes.isascii, _WORD.findall(block[:_CONTEXT_BYTES])))
+        words |= dict.fromkeys(filter(_tells, _WORD.findall(block)))
+        # A block that ends within a line may cut a character, which must then come last.
+        if sum(map(len, words)) >= _SAMPLE_BYTES or not block.endswith(b"\n"):
             break
-    return b"\n".join(cells)
+    return b" ".join(words)
 
 
 def _tells(data: bytes) -> bool:

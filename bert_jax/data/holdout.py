@@ -1,7 +1,7 @@
 """Splitting a corpus by document, in one pass that also finds any unreadable line."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 
 from bert_jax.console import say
 from bert_jax.data.chunks import chunked
@@ -17,9 +17,19 @@ _CHARACTERS_PER_TOKEN = 6  # generous, so that the candidates can reach HELD_OUT
 
 class SplitCorpus:
     def __init__(
-        self, corpus: Corpus, limit: int | None, seed: int, hold_out: bool, learning: bool = True
+        self,
+        corpus: Corpus,
+        limit: int | None,
+        seed: int,
+        hold_out: bool,
+        learning: bool = True,
+        sought: Container[int] = (),
     ) -> None:
-        """Unless `learning` a vocabulary, the candidates for holding out are sample enough."""
+        """Unless `learning` a vocabulary, the candidates for holding out are sample enough.
+
+        Of the `sought` hashes, those of its own documents are noted as `found`.
+        """
+        self.found: set[int] = set()
         self._corpus = corpus
         self._limited = limited(corpus, limit, seed) if limit else None
         candidates = Sample(HELD_OUT_TOKENS * _CHARACTERS_PER_TOKEN)
@@ -30,6 +40,8 @@ class SplitCorpus:
             for document in self._documents():
                 characters += len(document)
                 candidates.offer(rank(document, f"held out {seed}"), document)
+                if sought and hash(document) in sought:
+                    self.found.add(hash(document))
                 yield document
 
         if learning:

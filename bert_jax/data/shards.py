@@ -20,6 +20,9 @@ class Chunk(NamedTuple):
     counts: dict[str, int]  # what only the task can count, such as documents; `most_*` are peaks
     inputs: Sequence[Input] = ()  # what the rows were made from, where scoring needs it
 
+    def counting(self, **counts: int) -> "Chunk":
+        return self._replace(counts=self.counts | counts)
+
 
 def named_arrays(rows: Batch) -> dict[str, np.ndarray]:
     """The rows under the names by which they are stored."""

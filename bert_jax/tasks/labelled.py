@@ -179,6 +179,16 @@ class Files(Source):
     def all_text(self) -> Iterable[str]:
         return (text for item in self.inputs + self.further for text in self.kind.texts(item))
 
+    def count_shared(self, split: str, chunks: Iterable[Chunk]) -> Iterable[Chunk]:
+        def words(item: Input) -> tuple[str, ...]:
+            return tuple("".join(text.casefold().split()) for text in (item.text, item.pair or ""))
+
+        trained = set(map(words, self.inputs + self.further))
+        return [
+            chunk.counting(shared=sum(words(item) in trained for item in chunk.inputs))
+            for chunk in chunks
+        ]
+
     def featurize(self, tokenizer: Tokenizer) -> tuple[Task, dict[str, Iterable[Chunk]]]:
         settings, data = self.settings, self.settings.data
         task = self.kind(tokenizer, columns=self.reader.columns)

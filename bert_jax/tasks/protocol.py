@@ -53,8 +53,6 @@ class Mistake(NamedTuple):
 class Source(ABC):
     """A run's data files, opened and checked."""
 
-    inputs: list[Input] = []  # noqa: RUF012 (of data.train, where it is held in memory)
-
     def own_tokenizer(self) -> Path | None:
         """For data that is already ids, where its tokenizer lies."""
         return None
@@ -66,6 +64,10 @@ class Source(ABC):
     def all_text(self) -> Iterable[str]:
         """The training text, to count its words."""
         return self.sample()
+
+    def count_shared(self, split: str, chunks: Iterable[Chunk]) -> Iterable[Chunk]:
+        """A held-out split, counting as "shared" its texts that data.train holds too."""
+        return chunks
 
     @abstractmethod
     def featurize(self, tokenizer: Tokenizer) -> tuple["Task", dict[str, Iterable[Chunk]]]:

@@ -161,10 +161,10 @@ def test_what_a_flag_settled_is_remembered(read):
     ("encoding", "text"),
     [
         ("cp949", "정말 좋다"),
-        ("cp949", lines("{text},긍정")),
+        ("cp949", lines("{text} 긍정")),
         ("cp1252", "Größe ändern, bitte schön"),
         ("cp1251", "Поезд сегодня пришёл очень поздно"),
-        ("cp1251", lines("{text},хорошо")),
+        ("cp1251", lines("{text} хорошо")),
         ("cp1251", "".join(f"Поезд сегодня пришёл очень поздно, всё{n}\n" for n in range(60))),
         ("koi8-r", "Поезд сегодня пришел очень поздно"),
         ("cp932", "今日の電車はとても遅かった"),
