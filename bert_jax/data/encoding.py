@@ -10,7 +10,7 @@ from bert_jax.errors import UserError
 _SAMPLE_BYTES, _SAMPLE_BLOCKS, _CONTEXT_BYTES = 20_000, 64, 500
 _WORD = re.compile(rb'[^\s,;"]+')
 _OTHER_SCRIPT = re.compile(rb"[\x80-\xff]{3}|\x1b\$")
-_CLOSE = 0.9  # of the best score
+_CLOSE = 0.94  # of the best score
 
 
 def find_encoding(path: Path, blocks: Iterable[bytes], remembered: str | None = None) -> str:
@@ -45,7 +45,7 @@ def find_encoding(path: Path, blocks: Iterable[bytes], remembered: str | None = 
 
 def _sample(blocks: Iterable[bytes]) -> bytes:
     """The first distinct words that tell encodings apart, however late they come."""
-    words: dict[bytes, None] = {}
+    words: dict[bytes, bytes] = {}
     for block in islice(blocks, _SAMPLE_BLOCKS):
         if b"\0" in block:  # UTF-16, which cannot be cut at bytes
             return block
@@ -53,12 +53,14 @@ def _sample(blocks: Iterable[bytes]) -> bytes:
             continue
         # Plain words say which language an accent is in, but would drown another script.
         if not _OTHER_SCRIPT.search(block):
-            words |= dict.fromkeys(filter(bytes.isascii, _WORD.findall(block[:_CONTEXT_BYTES])))
-        words |= dict.fromkeys(filter(_tells, _WORD.findall(block)))
+            words |= {x: x for x in _WORD.findall(block[:_CONTEXT_BYTES]) if x.isascii()}
+        # A word that every row holds, with the row's number, must count only once.
+        telling = filter(_tells, _WORD.findall(block))
+        words |= {word.translate(None, b"0123456789"): word for word in telling}
         # A block that ends within a line may cut a character, which must then come last.
         if sum(map(len, words)) >= _SAMPLE_BYTES or not block.endswith(b"\n"):
             break
-    return b" ".join(words)
+    return b" ".join(words.values())
 
 
 def _tells(data: bytes) -> bool:

@@ -181,6 +181,15 @@ def test_any_encoding_is_read(tmp_path, encoding, text, lead):
     assert list(files.read_lines(tmp_path / "a")) == text.splitlines()
 
 
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [("cp1252", "Ça ne fonctionne pas0"), ("cp932", "すぐに壊れてしまいました0")],
+)
+def test_words_that_mislead_chardet_are_refused(read, encoding, text):
+    with pytest.raises(UserError, match="--encoding"):
+        read(f'text,label\n"{text}",0\n'.encode(encoding))
+
+
 @pytest.mark.parametrize(("whole", "stray"), [(1, 1), (600, 1), (10, 40)])
 def test_utf8_with_stray_bytes_is_refused_by_line(read, whole, stray):
     with pytest.raises(UserError, match=f"line {whole + 1}: bytes that are not utf-8"):
