@@ -23,12 +23,12 @@ from benchmarks.torch_peer import (
     padded,
     training_rate,
 )
-from bert_jax.architecture import starting_point
 from bert_jax.batch import Outputs, concatenate
-from bert_jax.data.shards import Shards
-from bert_jax.planning import training_config
-from bert_jax.preparation import Preparation
+from bert_jax.fitting.architecture import starting_point
+from bert_jax.fitting.dataset import Preparation
+from bert_jax.fitting.plan import training_config
 from bert_jax.presets import load_settings
+from bert_jax.rows.shards import Shards
 from bert_jax.training.usage import forward_flops
 
 CLASSES = {

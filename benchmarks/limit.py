@@ -8,7 +8,7 @@ def main() -> None:
     import jax
     import jax.numpy as jnp
 
-    from bert_jax.training.hardware import tune_process
+    from bert_jax.devices.hardware import tune_process
 
     tune_process()
     size = 2048 if jax.default_backend() == "cpu" else 8192

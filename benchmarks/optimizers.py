@@ -6,7 +6,7 @@ import io
 
 import bert_jax
 from benchmarks.common import MODELS, SHARED_DATA, Table, require, scratch
-from bert_jax.fitting import dry_run
+from bert_jax.fitting.fit import dry_run
 from bert_jax.presets import load_settings
 from bert_jax.training.optimizer import OPTIMIZERS
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from benchmarks.common import SHARED_DATA, Table, flags, require, run_module
 from benchmarks.texts import vocabulary, write_corpus
-from bert_jax.data.order import Plan
-from bert_jax.data.pipeline import training_batches
-from bert_jax.data.records import open_records
-from bert_jax.tensorflow import tensorflow
+from bert_jax.rows.order import Plan
+from bert_jax.rows.pipeline import training_batches
+from bert_jax.rows.records import open_records
+from bert_jax.system.tensorflow import tensorflow
 
 
 def main() -> None:

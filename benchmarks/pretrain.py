@@ -10,8 +10,8 @@ import numpy as np
 from benchmarks.common import KEEP_FREED_MEMORY, SHARED_DATA, Cases, Row, flags, machine, measure
 from benchmarks.texts import SOURCES, vocabulary
 from bert_jax.batch import concatenate
-from bert_jax.data.corpus import open_corpus
-from bert_jax.loading import load_bundle
+from bert_jax.readers.corpus import open_corpus
+from bert_jax.saved.loading import load_bundle
 from bert_jax.tasks.pretrain import Pretrain
 from bert_jax.training.usage import forward_flops
 

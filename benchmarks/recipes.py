@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 
 import bert_jax
 from benchmarks.common import SHARED_DATA, Table, flags, require, run_module, scratch
-from bert_jax import console
-from bert_jax.data.records import open_records
 from bert_jax.presets import load_settings
+from bert_jax.rows.records import open_records
+from bert_jax.system import console
 
 FOLDER = Path("runs/recipes")
 WIKITEXT = SHARED_DATA / "wikitext2/*.raw"
@@ -142,7 +142,7 @@ def tokens_per_second(keys: str) -> float:
 
 @functools.cache
 def counting_seconds(corpus: str) -> float:
-    from bert_jax.data.cooccurrence import token_vectors
+    from bert_jax.rows.cooccurrence import token_vectors
 
     shards = open_records(FOLDER / corpus).splits["train"]
     shards.read(0)  # imports TensorFlow
@@ -152,7 +152,7 @@ def counting_seconds(corpus: str) -> float:
 
 
 if __name__ == "__main__":
-    from bert_jax.training.hardware import tune_process
+    from bert_jax.devices.hardware import tune_process
 
     tune_process()
     main()

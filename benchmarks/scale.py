@@ -15,7 +15,7 @@ import psutil
 
 from benchmarks.common import MODELS, SHARED_DATA, Table, flags, require, scratch
 from benchmarks.texts import texts, vocabulary, write_corpus
-from bert_jax.storage import to_json
+from bert_jax.system.storage import to_json
 
 STEPS = {"train.steps": 200}  # The same at both sizes, which leaves what grows with the data.
 

@@ -13,9 +13,9 @@ from pathlib import Path
 import bert_jax
 from benchmarks.common import SHARED_DATA, Table, against, require
 from bert_jax.config import DataSettings
-from bert_jax.data.corpus import open_corpus
-from bert_jax.data.readers import open_inputs
-from bert_jax.tasks.metrics import spacing_metrics
+from bert_jax.readers.corpus import open_corpus
+from bert_jax.readers.labelled.sources import open_inputs
+from bert_jax.tasks.common.metrics import spacing_metrics
 
 NEAR = {
     "kaist_dev": "ud_korean_kaist/kaist_dev.txt",

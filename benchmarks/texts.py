@@ -5,7 +5,7 @@ import itertools
 from pathlib import Path
 
 from benchmarks.common import SHARED_DATA
-from bert_jax.data.corpus import open_corpus
+from bert_jax.readers.corpus import open_corpus
 from bert_jax.text.learn import learn_tokenizer
 from bert_jax.text.tokenizer import Tokenizer
 

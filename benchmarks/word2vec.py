@@ -19,9 +19,9 @@ from benchmarks.common import (
     scratch,
 )
 from bert_jax.config import DataSettings
-from bert_jax.data.corpus import open_corpus
-from bert_jax.data.readers import open_inputs
-from bert_jax.data.sentences import split_sentences
+from bert_jax.readers.corpus import open_corpus
+from bert_jax.readers.labelled.sources import open_inputs
+from bert_jax.rows.sentences import split_sentences
 from bert_jax.text.learn import learn_words
 
 CORPORA = {

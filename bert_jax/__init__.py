@@ -5,12 +5,17 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from bert_jax.errors import UserError
-    from bert_jax.fitting import fit
-    from bert_jax.inference import load
+    from bert_jax.fitting.fit import fit
+    from bert_jax.inference.encoder import load
     from bert_jax.presets import preset
 
 __all__ = ["UserError", "fit", "load", "preset"]
-_HOMES = {"UserError": "errors", "fit": "fitting", "load": "inference", "preset": "presets"}
+_HOMES = {
+    "UserError": "errors",
+    "fit": "fitting.fit",
+    "load": "inference.encoder",
+    "preset": "presets",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -4,7 +4,7 @@ import argparse
 import importlib
 import sys
 
-from bert_jax import cli
+from bert_jax.cli import command
 
 VERBS = ("train", "vocab", "prepare", "evaluate", "predict", "embed", "export", "report")
 
@@ -17,7 +17,7 @@ def main() -> None:
     for verb, module in modules.items():
         verbs.add_parser(verb, help=module.__doc__, add_help=False)
     verb = arguments.parse_args(sys.argv[1:2]).verb
-    cli.run(lambda: modules[verb].main(sys.argv[2:]))
+    command.run(lambda: modules[verb].main(sys.argv[2:]))
 
 
 if __name__ == "__main__":

@@ -3,18 +3,19 @@
 import typing
 from functools import partial
 
-from bert_jax import cli
+from bert_jax.cli import command, flags
 from bert_jax.config import PoolingName
-from bert_jax.storage import as_path, require_absent
+from bert_jax.system.storage import as_path
+from bert_jax.system.writing import require_absent
 
 
 def layer_choice(text: str) -> int | list[int]:
     return [int(part) for part in text.split(",") if part] if "," in text else int(text)
 
 
-def main(argv: cli.Arguments = None) -> None:
-    arguments = cli.parser("embed", __doc__)
-    cli.add_model_and_file(arguments)
+def main(argv: flags.Arguments = None) -> None:
+    arguments = flags.parser("embed", __doc__)
+    flags.add_model_and_file(arguments)
     arguments.add_argument(
         "--output", required=True, type=as_path, metavar="X.npy", help="a new file"
     )
@@ -31,13 +32,13 @@ def main(argv: cli.Arguments = None) -> None:
     )
     arguments.add_argument("--normalize", action="store_true", default=None, help="to length 1")
     options = arguments.parse_intermixed_args(argv)
-    data = cli.data_settings(options)
+    data = flags.data_settings(options)
     require_absent(options.output)
 
-    from bert_jax.data.readers import open_inputs
-    from bert_jax.data.stdin import command_inputs
-    from bert_jax.inference import load
-    from bert_jax.output import write_vectors
+    from bert_jax.cli.output import write_vectors
+    from bert_jax.cli.stdin import command_inputs
+    from bert_jax.inference.encoder import load
+    from bert_jax.readers.labelled.sources import open_inputs
 
     model = load(options.model, options.precision)
     trained = dict(model.task.columns) if model.task.form == "text" else {}
@@ -51,4 +52,4 @@ def main(argv: cli.Arguments = None) -> None:
 
 
 if __name__ == "__main__":
-    cli.run(main)
+    command.run(main)

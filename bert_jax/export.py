@@ -1,12 +1,13 @@
 """Write a model, or a checkpoint of a run, as a Hugging Face folder."""
 
-from bert_jax import cli
-from bert_jax.storage import as_path, require_unused
+from bert_jax.cli import command, flags
+from bert_jax.system.storage import as_path
+from bert_jax.system.writing import require_unused
 
 
-def main(argv: cli.Arguments = None) -> None:
-    arguments = cli.parser("export", __doc__)
-    arguments.add_argument("model", metavar="MODEL", help=cli.MODEL_HELP)
+def main(argv: flags.Arguments = None) -> None:
+    arguments = flags.parser("export", __doc__)
+    arguments.add_argument("model", metavar="MODEL", help=flags.MODEL_HELP)
     arguments.add_argument(
         "--output", required=True, type=as_path, metavar="DIR", help="a new folder"
     )
@@ -14,11 +15,11 @@ def main(argv: cli.Arguments = None) -> None:
     options = arguments.parse_args(argv)
     require_unused(options.output)
 
-    from bert_jax.inference import load
+    from bert_jax.inference.encoder import load
 
     load(options.model, step=options.step).save(options.output)
     print(options.output)
 
 
 if __name__ == "__main__":
-    cli.run(main)
+    command.run(main)

@@ -4,13 +4,14 @@ import itertools
 import sys
 from functools import partial
 
-from bert_jax import cli
-from bert_jax.storage import as_path, require_absent
+from bert_jax.cli import command, flags
+from bert_jax.system.storage import as_path
+from bert_jax.system.writing import require_absent
 
 
-def main(argv: cli.Arguments = None) -> None:
-    arguments = cli.parser("predict", __doc__)
-    cli.add_model_and_file(arguments)
+def main(argv: flags.Arguments = None) -> None:
+    arguments = flags.parser("predict", __doc__)
+    flags.add_model_and_file(arguments)
     arguments.add_argument(
         "--output", type=as_path, help="a new file: .csv or .tsv, else JSON Lines"
     )
@@ -29,21 +30,21 @@ def main(argv: cli.Arguments = None) -> None:
     arguments.add_argument(
         "--keep_spaces", action="store_true", default=None, help="spacing: only add spaces"
     )
-    cli.add_search_flags(arguments)
+    flags.add_search_flags(arguments)
     options = arguments.parse_intermixed_args(argv)
-    data = cli.data_settings(options)
+    data = flags.data_settings(options)
     if options.output:
         require_absent(options.output)
 
-    from bert_jax.data.readers import open_inputs
-    from bert_jax.data.stdin import command_inputs, typed_inputs
-    from bert_jax.data.unicode import from_system
-    from bert_jax.inference import load
-    from bert_jax.output import write_predictions
+    from bert_jax.cli.output import write_predictions
+    from bert_jax.cli.stdin import command_inputs, typed_inputs
+    from bert_jax.inference.encoder import load
+    from bert_jax.readers.labelled.sources import open_inputs
+    from bert_jax.readers.unicode import from_system
 
     keep = [name for names in options.keep for name in from_system(names).split(",")]
     model = load(options.model, options.precision)
-    asked = cli.given(options, "top_k", "unanswerable", "keep_spaces", "beams", "max_tokens")
+    asked = flags.given(options, "top_k", "unanswerable", "keep_spaces", "beams", "max_tokens")
     if options.file is None and sys.stdin.isatty():
         sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
         # One at a time, so that each line is answered at once.
@@ -72,4 +73,4 @@ def _with_kept(prediction: dict | str, names: list[str], cells: tuple[str, ...])
 
 
 if __name__ == "__main__":
-    cli.run(main)
+    command.run(main)

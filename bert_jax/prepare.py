@@ -2,27 +2,28 @@
 
 from itertools import islice
 
-from bert_jax import cli
-from bert_jax.storage import as_path, require_unused
+from bert_jax.cli import command, flags
+from bert_jax.system.storage import as_path
+from bert_jax.system.writing import require_unused
 
 
-def main(argv: cli.Arguments = None) -> None:
-    arguments = cli.parser("prepare", __doc__)
+def main(argv: flags.Arguments = None) -> None:
+    arguments = flags.parser("prepare", __doc__)
     arguments.add_argument("--output", type=as_path, metavar="DIR", help="a new folder")
     arguments.add_argument(
         "--show", type=int, default=0, metavar="N", help="print N examples as tokens"
     )
-    options, settings = cli.parse_with_config(arguments, argv)
+    options, settings = flags.parse_with_config(arguments, argv)
     if not options.output and not options.show:
         arguments.error("give --output, --show or both")
     if options.output:
         require_unused(options.output)
 
-    from bert_jax.architecture import starting_point
-    from bert_jax.data.hashes import input_hashes
-    from bert_jax.data.shards import describe_dataset, describe_examples
-    from bert_jax.key_checks import check_keys
-    from bert_jax.preparation import Preparation
+    from bert_jax.fitting.architecture import starting_point
+    from bert_jax.fitting.dataset import Preparation
+    from bert_jax.fitting.key_checks import check_keys
+    from bert_jax.rows.hashes import input_hashes
+    from bert_jax.rows.shards import describe_dataset, describe_examples
 
     check_keys(settings)
     preparation = Preparation(settings, *starting_point(settings))
@@ -37,4 +38,4 @@ def main(argv: cli.Arguments = None) -> None:
 
 
 if __name__ == "__main__":
-    cli.run(main)
+    command.run(main)

@@ -11,13 +11,13 @@ from typing import Any, TypeAlias
 
 from ml_collections import ConfigDict
 
-from bert_jax.bucket import in_bucket
 from bert_jax.catalogue import SIZES, preset_files
 from bert_jax.config import Settings, convert, flatten, key_types, unknown
-from bert_jax.data.tfds import is_tfds
 from bert_jax.errors import UserError
 from bert_jax.model.config import ModelConfig
-from bert_jax.storage import exists, optional_json, read_json
+from bert_jax.readers.tables.tfds import is_tfds
+from bert_jax.system.bucket import in_bucket
+from bert_jax.system.storage import exists, optional_json, read_json
 
 Config: TypeAlias = ConfigDict | Mapping[str, Any] | str | Path
 

@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from bert_jax import cli
-from bert_jax.storage import as_path
+from bert_jax.cli import command, flags
+from bert_jax.system.storage import as_path
 
 FILE_NAME = "report.html"
 
 
-def main(argv: cli.Arguments = None) -> None:
-    arguments = cli.parser("report", __doc__)
+def main(argv: flags.Arguments = None) -> None:
+    arguments = flags.parser("report", __doc__)
     arguments.add_argument("workdirs", metavar="WORKDIR", nargs="+", help="finished or not")
     arguments.add_argument(
         "--output",
@@ -29,4 +29,4 @@ def main(argv: cli.Arguments = None) -> None:
 
 
 if __name__ == "__main__":
-    cli.run(main)
+    command.run(main)

@@ -2,11 +2,11 @@
 
 import dataclasses
 
-from bert_jax import cli
+from bert_jax.cli import command, flags
 
 
-def main(argv: cli.Arguments = None) -> None:
-    arguments = cli.parser("train", __doc__)
+def main(argv: flags.Arguments = None) -> None:
+    arguments = flags.parser("train", __doc__)
     arguments.add_argument("--workdir", help="the run's folder (default: runs/<config name>)")
     arguments.add_argument(
         "--dry-run", action="store_true", help="print the config, audit and plan; write nothing"
@@ -23,27 +23,27 @@ def main(argv: cli.Arguments = None) -> None:
     cluster.add_argument(
         "--join_timeout", type=int, default=300, help="seconds to wait for the other hosts"
     )
-    options, settings = cli.parse_with_config(arguments, argv)
+    options, settings = flags.parse_with_config(arguments, argv)
     if options.devices and not options.dry_run:
         arguments.error("--devices only plans a run. Add --dry-run, or leave it out.")
 
-    from bert_jax import hosts
-    from bert_jax.fitting import dry_run, fit
+    from bert_jax.devices import hosts
+    from bert_jax.devices.hardware import tune_process
+    from bert_jax.devices.kinds import Devices
+    from bert_jax.fitting.fit import dry_run, fit
     from bert_jax.presets import config_name
-    from bert_jax.training.devices import Devices
-    from bert_jax.training.hardware import tune_process
 
     if options.dry_run:
         devices = Devices.named(options.devices) if options.devices else None
-        cli.show(dataclasses.asdict(dry_run(settings, devices)))
+        command.show(dataclasses.asdict(dry_run(settings, devices)))
         return
     tune_process()
     job = options.coordinator_address, options.num_processes, options.process_id
     with hosts.joined(*job, options.join_timeout):
         summary = fit(settings, options.workdir or f"runs/{config_name(options.config)}")
     if hosts.is_leader():
-        cli.show(summary)
+        command.show(summary)
 
 
 if __name__ == "__main__":
-    cli.run(main)
+    command.run(main)

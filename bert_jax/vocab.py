@@ -2,14 +2,15 @@
 
 import typing
 
-from bert_jax import cli
+from bert_jax.cli import command, flags
 from bert_jax.config import Count, VocabKind, VocabSettings, convert
-from bert_jax.console import say
-from bert_jax.storage import as_path, require_unused, whole_folder
+from bert_jax.system.console import say
+from bert_jax.system.storage import as_path
+from bert_jax.system.writing import require_unused, whole_folder
 
 
-def main(argv: cli.Arguments = None) -> None:
-    arguments = cli.parser("vocab", __doc__)
+def main(argv: flags.Arguments = None) -> None:
+    arguments = flags.parser("vocab", __doc__)
     arguments.add_argument("sources", nargs="+", metavar="TEXT", help="files, folders or globs")
     arguments.add_argument(
         "--output", required=True, type=as_path, metavar="DIR", help="a new folder"
@@ -31,17 +32,17 @@ def main(argv: cli.Arguments = None) -> None:
     )
     arguments.add_argument("--lowercase", action="store_true", help="keeps accents and Hangul")
     arguments.add_argument("--seed", type=int, default=0, help="for the sample of a large corpus")
-    cli.add_data_flags(arguments, "text", *cli.FORMAT_FLAGS, "layout")
+    flags.add_data_flags(arguments, "text", *flags.FORMAT_FLAGS, "layout")
     options = arguments.parse_args(argv)
     for name in ("size", "min_count"):
         convert(f"--{name}", getattr(options, name), Count)
     require_unused(options.output)
 
-    from bert_jax.data.corpus import corpus_of
-    from bert_jax.data.sampling import lines_of, vocabulary_sample
+    from bert_jax.readers.corpus import corpus_of
+    from bert_jax.rows.sampling import lines_of, vocabulary_sample
     from bert_jax.text.learn import learn_tokenizer, learn_words
 
-    data = cli.data_settings(options)
+    data = flags.data_settings(options)
     corpora = [corpus_of(source, data) for source in options.sources]
     for description in dict.fromkeys(corpus.describe() for corpus in corpora):
         say(f"Corpus: {description}")
@@ -57,4 +58,4 @@ def main(argv: cli.Arguments = None) -> None:
 
 
 if __name__ == "__main__":
-    cli.run(main)
+    command.run(main)

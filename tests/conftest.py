@@ -9,9 +9,9 @@ from hypothesis import settings
 
 import bert_jax
 from bert_jax.__main__ import main
-from bert_jax.hub import local_folder
 from bert_jax.interop.huggingface import WEIGHT_PATTERNS
 from bert_jax.presets import load_settings
+from bert_jax.system.hub import local_folder
 from bert_jax.text.learn import learn_tokenizer
 
 # Several test processes may share one GPU.

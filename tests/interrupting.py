@@ -13,7 +13,7 @@ import threading
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-SLOW_IMPORTS = ["bert_jax.fitting", "bert_jax.inference", "bert_jax.data.cooccurrence"]
+SLOW_IMPORTS = ["bert_jax.fitting.fit", "bert_jax.inference.encoder", "bert_jax.rows.cooccurrence"]
 SLOW_IMPORTS += ["tensorflow", "tensorboardX"]
 _FILE_EVENTS = ("open", "os.mkdir", "os.rename", "os.remove")
 
@@ -21,7 +21,7 @@ _FILE_EVENTS = ("open", "os.mkdir", "os.rename", "os.remove")
 def run(arguments, log, stop=None, pattern="", nth=0, delay=0):
     """Runs `bert-jax`, and sends it `stop` after it has touched matching paths `nth` times."""
     from bert_jax.__main__ import main
-    from bert_jax.data import chunks, records
+    from bert_jax.rows import chunks, records
     from bert_jax.training.journal import Journal
 
     def add(journal, report, add=Journal.add):

@@ -3,7 +3,7 @@ import pyarrow
 import pytest
 
 from bert_jax import UserError
-from bert_jax.arguments import to_encode, to_predict
+from bert_jax.inference.arguments import to_encode, to_predict
 from bert_jax.tasks import TASKS
 
 

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from bert_jax.__main__ import VERBS
-from bert_jax.tensorflow import has_tensorflow
+from bert_jax.system.tensorflow import has_tensorflow
 from bert_jax.training.writers import read_metrics
 
 needs_tensorflow = pytest.mark.skipif(not has_tensorflow(), reason="TensorFlow is absent")
@@ -53,7 +53,7 @@ def test_prepared_records_train_as_their_text_does(command, toy_keys, toy_run, t
     command("prepare", "--config", "pretrain", "--output", tmp_path / "r", keys=toy_keys)
     keys = toy_keys | {"data.train": tmp_path / "r"}
     arguments = "train", "--config", "pretrain", "--workdir", tmp_path / "run"
-    with pytest.raises(SystemExit, match=r"data\.max_length is 64.*already made"):
+    with pytest.raises(SystemExit, match=r"data\.max_length=64 .*already made"):
         command(*arguments, keys=keys | {"data.max_length": 64})
     command(*arguments, keys=keys)
     ours, expected = (

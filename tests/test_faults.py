@@ -15,10 +15,10 @@ from pathlib import Path
 import pytest
 
 import bert_jax
-from bert_jax.data.records import open_records
 from bert_jax.presets import load_settings
-from bert_jax.tensorflow import has_tensorflow
-from bert_jax.training.workdir import Workdir
+from bert_jax.rows.records import open_records
+from bert_jax.saved.workdir import Workdir
+from bert_jax.system.tensorflow import has_tensorflow
 from bert_jax.training.writers import read_metrics
 from tests import interrupting
 
@@ -270,7 +270,7 @@ def test_parameters_that_turn_nan_never_reach_a_checkpoint_or_the_model(
     """Even in the last step, whose own loss is still finite."""
     import jax
 
-    from bert_jax.running import Run
+    from bert_jax.fitting.trainer import Run
 
     (workdir, extend), step = finished, Run.step
     model = (workdir / "model/model.safetensors").read_bytes()

@@ -9,7 +9,7 @@ import pytest
 
 import bert_jax
 from bert_jax.presets import load_settings
-from bert_jax.tensorflow import has_tensorflow
+from bert_jax.system.tensorflow import has_tensorflow
 from bert_jax.training.writers import read_metrics
 
 

@@ -5,8 +5,11 @@ import time
 
 import jax
 
-from bert_jax import cli, fitting, hosts, train
-from bert_jax.data import cooccurrence
+from bert_jax import train
+from bert_jax.cli import command
+from bert_jax.devices import hosts
+from bert_jax.fitting import fit as fitting
+from bert_jax.rows import cooccurrence
 from bert_jax.training.evaluation import Evaluator
 
 
@@ -42,4 +45,4 @@ if __name__ == "__main__":
         cooccurrence.token_vectors = late(cooccurrence.token_vectors)
     else:  # The step and the evaluation are compiled during this call.
         Evaluator.prepare = late(Evaluator.prepare, seconds=70)
-    cli.run(train.main)
+    command.run(train.main)

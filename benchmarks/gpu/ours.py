@@ -15,14 +15,14 @@ import bert_jax
 from benchmarks.gpu import inputs
 from benchmarks.gpu.candidates import DEFAULT, Candidate
 from benchmarks.inference_sides import seconds
-from bert_jax.architecture import starting_point
-from bert_jax.data.pipeline import training_batches
-from bert_jax.planning import Setup
-from bert_jax.preparation import Preparation
+from bert_jax.devices.hardware import compiler_options
+from bert_jax.devices.sharding import ROWS, place
+from bert_jax.fitting.architecture import starting_point
+from bert_jax.fitting.dataset import Preparation
+from bert_jax.fitting.plan import Setup
 from bert_jax.presets import load_settings
-from bert_jax.training.hardware import compiler_options
+from bert_jax.rows.pipeline import training_batches
 from bert_jax.training.narrowing import Narrowing
-from bert_jax.training.sharding import ROWS, place
 from bert_jax.training.step import initial_state, make_step, state_layout
 
 Measure = Callable[[], dict[str, float]]

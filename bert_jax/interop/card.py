@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from bert_jax.storage import to_json
+from bert_jax.system.storage import to_json
 
 
 def model_card(

@@ -15,7 +15,8 @@ from bert_jax.errors import UserError
 from bert_jax.interop.names import BODY_PARTS, to_torch
 from bert_jax.model.bert import Params
 from bert_jax.model.config import ModelConfig, model_keys
-from bert_jax.storage import on_disk, read_json, write_json
+from bert_jax.system.storage import on_disk, read_json
+from bert_jax.system.writing import write_json
 
 CONFIG_FILE = "config.json"
 HEAD_FILE = "head.safetensors"  # a head for which transformers has no class

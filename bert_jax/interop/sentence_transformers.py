@@ -7,7 +7,8 @@ from typing import Any
 
 from bert_jax.config import PoolingName
 from bert_jax.errors import UserError
-from bert_jax.storage import read_json, write_json
+from bert_jax.system.storage import read_json
+from bert_jax.system.writing import write_json
 
 _MODULES, _MODEL = "modules.json", "config_sentence_transformers.json"
 _SETTINGS = "sentence_bert_config.json", "sentence_albert_config.json"

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from bert_jax.errors import UserError
-from bert_jax.storage import on_disk, read_json
-from bert_jax.tensorflow import tensorflow
+from bert_jax.system.storage import on_disk, read_json
+from bert_jax.system.tensorflow import tensorflow
 
 CONFIG_FILE = "bert_config.json"
 _TRAINING_STATE = re.compile(r"global_step|.*/(adam_[mv]|AdamWeightDecayOptimizer(_1)?)")

@@ -15,10 +15,10 @@ import numpy as np
 from jax import Array
 
 from bert_jax.batch import Batch
-from bert_jax.model.attention import Mask
 from bert_jax.model.bert import Bert, run
 from bert_jax.model.encoder import Tokens
-from bert_jax.model.matmul import Precision, product
+from bert_jax.model.kernels.attention import Mask
+from bert_jax.model.kernels.matmul import Precision, product
 
 _TOKENS_PER_BEAM = 64  # A batch's size suits the device, so a group's follows from it.
 _VOCABULARY_BLOCK = 128

@@ -12,9 +12,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from bert_jax.batch import Batch
-from bert_jax.model.attention import Mask
 from bert_jax.model.config import ModelConfig
-from bert_jax.model.fused_attention import Stacked
+from bert_jax.model.kernels.attention import Mask
+from bert_jax.model.kernels.fused_attention import Stacked
 from bert_jax.model.layers import Block, Kernels, Weights, dense, take_positions
 from bert_jax.model.noise import RowKeys, dropout, fold
 

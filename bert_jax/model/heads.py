@@ -4,9 +4,9 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 
+from bert_jax.model.kernels.matmul import matmul
+from bert_jax.model.kernels.vocabulary_loss import vocabulary_loss
 from bert_jax.model.layers import Block, activate
-from bert_jax.model.matmul import matmul
-from bert_jax.model.vocabulary_loss import vocabulary_loss
 
 
 class Pooler(Block):

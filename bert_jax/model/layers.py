@@ -11,10 +11,10 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import DTypeLike
 
-from bert_jax.model.attention import Attend, attend_plain
 from bert_jax.model.config import ModelConfig
-from bert_jax.model.float8 import matmul_float8
-from bert_jax.model.matmul import Precision, matmul
+from bert_jax.model.kernels.attention import Attend, attend_plain
+from bert_jax.model.kernels.float8 import matmul_float8
+from bert_jax.model.kernels.matmul import Precision, matmul
 from bert_jax.model.noise import RowKeys, dropout
 
 

@@ -15,7 +15,7 @@ from jax import Array
 
 from bert_jax.batch import Batch
 from bert_jax.model.bert import Params
-from bert_jax.model.matmul import Precision, matmul
+from bert_jax.model.kernels.matmul import Precision, matmul
 from bert_jax.model.noise import RowKeys
 
 _BLOCK_WORDS, _UPDATE_BLOCKS = 16, 64

@@ -13,7 +13,7 @@ from bert_jax.errors import UserError
 from bert_jax.reporting import charts, tables
 from bert_jax.reporting.curves import curves_by_name
 from bert_jax.reporting.runs import Run
-from bert_jax.storage import whole_file
+from bert_jax.system.writing import whole_file
 from bert_jax.training.writers import metric_title
 
 # How each of our pages begins. A later release must still know it, to replace an earlier page.

@@ -8,8 +8,8 @@ from typing import Any
 
 from bert_jax.config import flatten
 from bert_jax.errors import UserError
-from bert_jax.storage import optional_json, read_json, require_version
-from bert_jax.training.workdir import FORMAT_VERSION, Workdir
+from bert_jax.saved.workdir import FORMAT_VERSION, Workdir
+from bert_jax.system.storage import optional_json, read_json, require_version
 from bert_jax.training.writers import read_metrics
 
 SPLIT_NAMES = {"train": "training", "eval": "held-out", "test": "test"}

@@ -6,10 +6,10 @@ from bert_jax.config import unknown
 from bert_jax.model.bert import Params
 from bert_jax.model.config import ModelConfig
 from bert_jax.tasks.classify import Classify
+from bert_jax.tasks.common.head import Head
+from bert_jax.tasks.common.protocol import Task
 from bert_jax.tasks.generate import Generate
-from bert_jax.tasks.head import Head
 from bert_jax.tasks.pretrain import Pretrain
-from bert_jax.tasks.protocol import Task
 from bert_jax.tasks.regress import Regress
 from bert_jax.tasks.spacing import Spacing
 from bert_jax.tasks.span import Span

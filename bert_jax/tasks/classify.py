@@ -14,22 +14,22 @@ from jax import Array
 
 from bert_jax.batch import Batch, Outputs
 from bert_jax.config import Settings
-from bert_jax.console import say
-from bert_jax.data.inputs import Input
-from bert_jax.data.shards import Dataset
 from bert_jax.errors import UserError
 from bert_jax.model.bert import Params
 from bert_jax.model.config import ModelConfig
-from bert_jax.tasks.head import Features
-from bert_jax.tasks.keys import CLASSES, SENTENCE
-from bert_jax.tasks.label_cells import LabelCells
-from bert_jax.tasks.label_lists import flagged, split_labels
-from bert_jax.tasks.label_names import label_key, listed
-from bert_jax.tasks.labelled import Legend
-from bert_jax.tasks.labels import Categorical, require_one_kind, stock_labels
-from bert_jax.tasks.metrics import classification_metrics
-from bert_jax.tasks.protocol import Mistake, Tally
-from bert_jax.tasks.sentence import Sentence
+from bert_jax.readers.inputs import Input
+from bert_jax.rows.shards import Dataset
+from bert_jax.system.console import say
+from bert_jax.tasks.common.head import Features
+from bert_jax.tasks.common.keys import CLASSES, SENTENCE
+from bert_jax.tasks.common.labelled import Legend
+from bert_jax.tasks.common.metrics import classification_metrics
+from bert_jax.tasks.common.protocol import Mistake, Tally
+from bert_jax.tasks.common.sentence import Sentence
+from bert_jax.tasks.labels.categorical import Categorical, require_one_kind, stock_labels
+from bert_jax.tasks.labels.cells import LabelCells
+from bert_jax.tasks.labels.lists import flagged, split_labels
+from bert_jax.tasks.labels.names import label_key, listed
 from bert_jax.text.tokenizer import Tokenizer
 
 # From its base rate a logit has far to go, and larger weights let the encoder take it there.

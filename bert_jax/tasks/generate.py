@@ -12,25 +12,25 @@ from jax import Array
 
 from bert_jax.batch import Batch, Examples, Outputs
 from bert_jax.config import Beams, Count, Keep, Settings, convert
-from bert_jax.console import say
-from bert_jax.data.inputs import Input
-from bert_jax.data.packing import PREDICTIONS, ranges
-from bert_jax.data.shards import Dataset, Shards
-from bert_jax.data.truncation import encode_inputs
 from bert_jax.errors import UserError
-from bert_jax.model.attention import Mask
 from bert_jax.model.bert import Bert, Params
 from bert_jax.model.config import ModelConfig
 from bert_jax.model.decoding import Search
 from bert_jax.model.encoder import Tokens
+from bert_jax.model.kernels.attention import Mask
 from bert_jax.model.layers import take_positions
 from bert_jax.model.noise import RowKeys
-from bert_jax.tasks import torch_lines
-from bert_jax.tasks.head import Features
-from bert_jax.tasks.keys import LABELLED
-from bert_jax.tasks.labelled import Labelled, Legend
-from bert_jax.tasks.metrics import text_metrics
-from bert_jax.tasks.protocol import Mistake, Outcome, Tally
+from bert_jax.readers.inputs import Input
+from bert_jax.rows.packing import PREDICTIONS, ranges
+from bert_jax.rows.shards import Dataset, Shards
+from bert_jax.rows.truncation import encode_inputs
+from bert_jax.system.console import say
+from bert_jax.tasks.cards import torch_lines
+from bert_jax.tasks.common.head import Features
+from bert_jax.tasks.common.keys import LABELLED
+from bert_jax.tasks.common.labelled import Labelled, Legend
+from bert_jax.tasks.common.metrics import text_metrics
+from bert_jax.tasks.common.protocol import Mistake, Outcome, Tally
 from bert_jax.text.joining import join, learn_joints
 
 _JOINT_EXAMPLES = 20_000

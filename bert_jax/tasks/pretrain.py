@@ -10,25 +10,25 @@ import numpy as np
 
 from bert_jax.batch import Batch
 from bert_jax.config import Count, DataSettings, Settings, convert
-from bert_jax.console import say
-from bert_jax.data.chunks import chunked
-from bert_jax.data.google_records import example_length, is_google_records, read_google_records
-from bert_jax.data.masking import mask_tokens, stored_masks
-from bert_jax.data.pairs import NO_LABEL, RowMaker
-from bert_jax.data.shards import Chunk, Dataset, Shards
-from bert_jax.data.splits import data_files
-from bert_jax.data.workers import Jobs
 from bert_jax.errors import UserError
 from bert_jax.model.bert import Bert, Params
 from bert_jax.model.config import ModelConfig
 from bert_jax.model.initial import with_usual_embeddings
 from bert_jax.model.layers import take_positions
 from bert_jax.model.noise import RowKeys
-from bert_jax.tasks.fill_mask import FillMask
-from bert_jax.tasks.head import Head
-from bert_jax.tasks.keys import ENCODER
-from bert_jax.tasks.protocol import Outcome, Source, Tally, Task, class_losses
-from bert_jax.tasks.unlabelled import Documents, Unlabelled
+from bert_jax.readers.splits import data_files
+from bert_jax.rows.chunks import chunked
+from bert_jax.rows.google_records import example_length, is_google_records, read_google_records
+from bert_jax.rows.masking import mask_tokens, stored_masks
+from bert_jax.rows.pairs import NO_LABEL, RowMaker
+from bert_jax.rows.shards import Chunk, Dataset, Shards
+from bert_jax.rows.workers import Jobs
+from bert_jax.system.console import say
+from bert_jax.tasks.common.fill_mask import FillMask
+from bert_jax.tasks.common.head import Head
+from bert_jax.tasks.common.keys import ENCODER
+from bert_jax.tasks.common.protocol import Outcome, Source, Tally, Task, class_losses
+from bert_jax.tasks.common.unlabelled import Documents, Unlabelled
 from bert_jax.text.tokenizer import Tokenizer
 
 _SCORED_RATE = 0.15  # Held-out losses compare between runs, however each masks in training.

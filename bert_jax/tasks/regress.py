@@ -12,14 +12,20 @@ from jax import Array
 
 from bert_jax.batch import Batch, Outputs
 from bert_jax.config import Settings
-from bert_jax.data.inputs import Input
 from bert_jax.errors import UserError
 from bert_jax.model.bert import Bert, Params
 from bert_jax.model.config import ModelConfig
 from bert_jax.model.noise import RowKeys
-from bert_jax.tasks.head import Features, Head
-from bert_jax.tasks.keys import SENTENCE
-from bert_jax.tasks.label_gaps import (
+from bert_jax.readers.inputs import Input
+from bert_jax.tasks.common.head import Features, Head
+from bert_jax.tasks.common.keys import SENTENCE
+from bert_jax.tasks.common.labelled import Legend
+from bert_jax.tasks.common.linear import carried_over
+from bert_jax.tasks.common.metrics import regression_metrics
+from bert_jax.tasks.common.protocol import Mistake, Tally
+from bert_jax.tasks.common.sentence import Sentence
+from bert_jax.tasks.labels.categorical import label_config, stock_labels
+from bert_jax.tasks.labels.gaps import (
     DOUBTFUL_WORDS,
     NO_MARK,
     is_placeholder,
@@ -27,13 +33,7 @@ from bert_jax.tasks.label_gaps import (
     stray_numbers,
     undecided,
 )
-from bert_jax.tasks.label_names import are_nameless, label_key
-from bert_jax.tasks.labelled import Legend
-from bert_jax.tasks.labels import label_config, stock_labels
-from bert_jax.tasks.linear import carried_over
-from bert_jax.tasks.metrics import regression_metrics
-from bert_jax.tasks.protocol import Mistake, Tally
-from bert_jax.tasks.sentence import Sentence
+from bert_jax.tasks.labels.names import are_nameless, label_key
 from bert_jax.text.tokenizer import Tokenizer
 
 _UNIT_RATIO = 4

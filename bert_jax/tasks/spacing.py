@@ -12,20 +12,20 @@ import numpy as np
 
 from bert_jax.batch import Batch, Outputs
 from bert_jax.config import DataSettings, Settings
-from bert_jax.data.corpus import corpus_of
-from bert_jax.data.inputs import Input
-from bert_jax.data.masking import mask_tokens
-from bert_jax.data.shards import Dataset
 from bert_jax.model.bert import Bert, Params
 from bert_jax.model.config import ModelConfig
 from bert_jax.model.layers import take_positions
 from bert_jax.model.noise import RowKeys
-from bert_jax.tasks import torch_lines
-from bert_jax.tasks.head import Features
-from bert_jax.tasks.keys import ENCODER
-from bert_jax.tasks.labelled import Files, Labelled, Legend
-from bert_jax.tasks.metrics import spacing_metrics
-from bert_jax.tasks.protocol import Mistake, Outcome, Source, Tally
+from bert_jax.readers.corpus import corpus_of
+from bert_jax.readers.inputs import Input
+from bert_jax.rows.masking import mask_tokens
+from bert_jax.rows.shards import Dataset
+from bert_jax.tasks.cards import torch_lines
+from bert_jax.tasks.common.head import Features
+from bert_jax.tasks.common.keys import ENCODER
+from bert_jax.tasks.common.labelled import Files, Labelled, Legend
+from bert_jax.tasks.common.metrics import spacing_metrics
+from bert_jax.tasks.common.protocol import Mistake, Outcome, Source, Tally
 from bert_jax.tasks.tag import UNTAGGED, Tag
 from bert_jax.text.characters import character_id
 from bert_jax.text.spaces import SpaceRules, Unspaced, familiar_scripts

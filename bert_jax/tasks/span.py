@@ -11,21 +11,21 @@ from jax import Array
 
 from bert_jax.batch import Batch, Outputs
 from bert_jax.config import Settings
-from bert_jax.data.inputs import Input, require_alignable
-from bert_jax.data.packing import frame
-from bert_jax.data.windows import windows
 from bert_jax.errors import UserError
 from bert_jax.model.bert import Bert, Params
 from bert_jax.model.config import ModelConfig
 from bert_jax.model.layers import take_positions
 from bert_jax.model.noise import RowKeys
-from bert_jax.tasks import torch_lines
-from bert_jax.tasks.head import Features
-from bert_jax.tasks.keys import LABELLED
-from bert_jax.tasks.labelled import Legend
-from bert_jax.tasks.linear import Linear
-from bert_jax.tasks.metrics import answer_metrics
-from bert_jax.tasks.protocol import Mistake, Tally
+from bert_jax.readers.inputs import Input, require_alignable
+from bert_jax.rows.packing import frame
+from bert_jax.rows.windows import windows
+from bert_jax.tasks.cards import torch_lines
+from bert_jax.tasks.common.head import Features
+from bert_jax.tasks.common.keys import LABELLED
+from bert_jax.tasks.common.labelled import Legend
+from bert_jax.tasks.common.linear import Linear
+from bert_jax.tasks.common.metrics import answer_metrics
+from bert_jax.tasks.common.protocol import Mistake, Tally
 from bert_jax.text.tokenizer import Tokenizer
 
 _LENGTH, _QUESTION_TOKENS, _ANSWER_TOKENS = 384, 64, 30

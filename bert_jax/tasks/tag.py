@@ -14,21 +14,21 @@ from tokenizers import Regex, pre_tokenizers
 
 from bert_jax.batch import Batch, Examples, Outputs
 from bert_jax.config import Settings
-from bert_jax.data.inputs import Input, require_alignable
-from bert_jax.data.packing import frame, ranges
-from bert_jax.data.windows import windows
 from bert_jax.errors import UserError
 from bert_jax.model.bert import Bert, Params
 from bert_jax.model.config import ModelConfig
 from bert_jax.model.noise import RowKeys
-from bert_jax.tasks import torch_lines
-from bert_jax.tasks.head import Features
-from bert_jax.tasks.keys import CLASSES, LABELLED
-from bert_jax.tasks.label_gaps import stray_numbers
-from bert_jax.tasks.labelled import Legend
-from bert_jax.tasks.labels import Categorical, require_one_kind, stock_labels
-from bert_jax.tasks.metrics import tagging_metrics
-from bert_jax.tasks.protocol import Mistake, Tally
+from bert_jax.readers.inputs import Input, require_alignable
+from bert_jax.rows.packing import frame, ranges
+from bert_jax.rows.windows import windows
+from bert_jax.tasks.cards import torch_lines
+from bert_jax.tasks.common.head import Features
+from bert_jax.tasks.common.keys import CLASSES, LABELLED
+from bert_jax.tasks.common.labelled import Legend
+from bert_jax.tasks.common.metrics import tagging_metrics
+from bert_jax.tasks.common.protocol import Mistake, Tally
+from bert_jax.tasks.labels.categorical import Categorical, require_one_kind, stock_labels
+from bert_jax.tasks.labels.gaps import stray_numbers
 from bert_jax.text.characters import character_id
 from bert_jax.text.tags import EntityTag, entities, tag_scheme
 from bert_jax.text.tokenizer import Tokenizer

@@ -11,18 +11,18 @@ from jax import Array
 
 from bert_jax.batch import Batch
 from bert_jax.config import Settings, VectorSettings
-from bert_jax.data.chunks import chunked
-from bert_jax.data.sentence_rows import sentence_rows
-from bert_jax.data.shards import Chunk, Dataset
-from bert_jax.data.workers import Jobs
 from bert_jax.errors import UserError
 from bert_jax.interop.word2vec import VECTORS_FILE
 from bert_jax.model.bert import Bert, Params
 from bert_jax.model.config import ModelConfig
 from bert_jax.model.noise import RowKeys
 from bert_jax.model.word_vectors import Objective, initial_params
-from bert_jax.tasks.protocol import Outcome, Source, TableTask, Tally
-from bert_jax.tasks.unlabelled import Documents, Unlabelled
+from bert_jax.rows.chunks import chunked
+from bert_jax.rows.sentence_rows import sentence_rows
+from bert_jax.rows.shards import Chunk, Dataset
+from bert_jax.rows.workers import Jobs
+from bert_jax.tasks.common.protocol import Outcome, Source, TableTask, Tally
+from bert_jax.tasks.common.unlabelled import Documents, Unlabelled
 from bert_jax.text.tokenizer import Tokenizer
 
 _STEP_TOKENS = 65_536  # A step makes many updates, so this only spreads the cost of starting one.

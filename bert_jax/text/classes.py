@@ -10,7 +10,7 @@ import tokenizers
 from tokenizers import decoders, normalizers, pre_tokenizers, processors
 
 from bert_jax.errors import UserError
-from bert_jax.storage import optional_json
+from bert_jax.system.storage import optional_json
 from bert_jax.text import backends
 from bert_jax.text.conventions import content_of
 from bert_jax.text.tokenizer import CONFIG_FILE

@@ -8,10 +8,10 @@ from pathlib import Path
 import tokenizers
 from tokenizers import models, normalizers
 
-from bert_jax.console import say
 from bert_jax.errors import UserError
-from bert_jax.hub import local_folder
-from bert_jax.storage import as_path, on_disk
+from bert_jax.system.console import say
+from bert_jax.system.hub import local_folder
+from bert_jax.system.storage import as_path, on_disk
 from bert_jax.text import backends
 from bert_jax.text.classes import ADDED_TOKENS_FILE, SPECIAL_TOKENS_FILE, TokenizerClass
 from bert_jax.text.conventions import Conventions

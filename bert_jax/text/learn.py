@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from tokenizers import normalizers, trainers
 
-from bert_jax.console import say
 from bert_jax.errors import UserError
+from bert_jax.system.console import say
 from bert_jax.text import backends
 from bert_jax.text.special_tokens import BERT_TOKENS
 from bert_jax.text.tokenizer import WORD_START, Tokenizer

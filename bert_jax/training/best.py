@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from bert_jax.devices.sharding import to_host
 from bert_jax.model.bert import Params
-from bert_jax.training.sharding import to_host
 
 
 @dataclass

@@ -10,10 +10,11 @@ import numpy as np
 import orbax.checkpoint as ocp
 from etils import epath
 
-from bert_jax.bucket import in_bucket
 from bert_jax.errors import UserError, reason
 from bert_jax.model.bert import Params
-from bert_jax.storage import read_json, sync_folder
+from bert_jax.system.bucket import in_bucket
+from bert_jax.system.storage import read_json
+from bert_jax.system.writing import sync_folder
 from bert_jax.training.step import State
 
 Item = TypeVar("Item")

@@ -13,16 +13,16 @@ from jax import Array
 from jax.sharding import Mesh, NamedSharding
 
 from bert_jax.batch import Batch, Outputs
-from bert_jax.data.inputs import Input
-from bert_jax.data.packing import unpack
-from bert_jax.data.pipeline import evaluation_batches, prefetch
-from bert_jax.data.shards import Shards
+from bert_jax.devices.hardware import compiler_options
+from bert_jax.devices.sharding import ROWS, WHOLE, per_device, place, total
 from bert_jax.errors import Diverged
 from bert_jax.model.bert import Bert, Params, run
 from bert_jax.model.noise import RowKeys
-from bert_jax.tasks.protocol import Outcome, Tally, Task
-from bert_jax.training.hardware import compiler_options
-from bert_jax.training.sharding import ROWS, WHOLE, per_device, place, total
+from bert_jax.readers.inputs import Input
+from bert_jax.rows.packing import unpack
+from bert_jax.rows.pipeline import evaluation_batches, prefetch
+from bert_jax.rows.shards import Shards
+from bert_jax.tasks.common.protocol import Outcome, Tally, Task
 
 _SEED = 20_181_011  # The masks of evaluation are the same in every run.
 _SHOWN_MISTAKES, _SHOWN_CHARACTERS = 50, 2000

@@ -9,8 +9,8 @@ import dataclasses
 import numpy as np
 
 from bert_jax.batch import Batch
+from bert_jax.devices.sharding import to_host
 from bert_jax.model.bert import Bert, Params, by_path, from_paths
-from bert_jax.training.sharding import to_host
 
 _TABLE = "encoder/embeddings/tokens"
 

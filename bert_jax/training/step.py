@@ -11,12 +11,8 @@ from jax import Array
 from jax.sharding import AbstractMesh, Mesh, NamedSharding
 
 from bert_jax.batch import Batch
-from bert_jax.model.bert import Bert, Params, by_path, from_paths, run
-from bert_jax.model.noise import RowKeys
-from bert_jax.tasks.protocol import TableTask, Tally, Task
-from bert_jax.training.hardware import compiler_options
-from bert_jax.training.optimizer import Optimizer
-from bert_jax.training.sharding import (
+from bert_jax.devices.hardware import compiler_options
+from bert_jax.devices.sharding import (
     ROWS,
     WHOLE,
     layout_of,
@@ -26,6 +22,10 @@ from bert_jax.training.sharding import (
     total,
     total_by_shards,
 )
+from bert_jax.model.bert import Bert, Params, by_path, from_paths, run
+from bert_jax.model.noise import RowKeys
+from bert_jax.tasks.common.protocol import TableTask, Tally, Task
+from bert_jax.training.optimizer import Optimizer
 
 
 class State(NamedTuple):

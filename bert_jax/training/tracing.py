@@ -7,8 +7,9 @@ from typing import TypeVar
 
 import jax
 
-from bert_jax.console import say
-from bert_jax.storage import remove_folder, whole_folder
+from bert_jax.system.console import say
+from bert_jax.system.storage import remove_folder
+from bert_jax.system.writing import whole_folder
 
 Item = TypeVar("Item")
 _FIRST_STEPS = 5  # They load programs and fill caches, which later steps do not.

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from bert_jax.model.attention import attend_plain
 from bert_jax.model.bert import Bert
 from bert_jax.model.config import ModelConfig
+from bert_jax.model.kernels.attention import attend_plain
 from bert_jax.training.step import State
 
 _CPU_PASS_TOKENS = 2560  # Larger passes fall out of the cache, and are slower.

@@ -11,8 +11,10 @@ from typing import Any, Self
 from rich import progress
 from rich.console import Console
 
-from bert_jax.console import say
-from bert_jax.storage import Mirror, to_json, write_text
+from bert_jax.system.console import say
+from bert_jax.system.mirror import Mirror
+from bert_jax.system.storage import to_json
+from bert_jax.system.writing import write_text
 
 SEND_SECONDS = 30
 

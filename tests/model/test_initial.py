@@ -3,10 +3,10 @@ import pytest
 import torch
 import transformers
 
-from bert_jax.bundle import Bundle
-from bert_jax.inference import Model
+from bert_jax.inference.encoder import Model
 from bert_jax.model.config import ModelConfig
 from bert_jax.model.initial import make_position_aware, random_params
+from bert_jax.saved.bundle import Bundle
 from bert_jax.tasks.pretrain import Pretrain
 
 

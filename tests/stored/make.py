@@ -9,7 +9,7 @@ from pathlib import Path
 
 import bert_jax
 from bert_jax.presets import load_settings
-from bert_jax.training.workdir import FORMAT_VERSION
+from bert_jax.saved.workdir import FORMAT_VERSION
 from bert_jax.training.writers import read_metrics
 
 TEXT = "A dog sees 밥을."

@@ -11,8 +11,8 @@ from sklearn import metrics
 
 import bert_jax
 from bert_jax import UserError
-from bert_jax.tensorflow import has_tensorflow
-from bert_jax.training import hardware
+from bert_jax.devices import hardware
+from bert_jax.system.tensorflow import has_tensorflow
 from bert_jax.training.writers import read_metrics
 
 CUES = {"loop": "for", "definition": "class", "null": "return"}

@@ -6,15 +6,15 @@ import pytest
 
 import bert_jax
 from bert_jax.config import DataSettings
-from bert_jax.data.inputs import Input
-from bert_jax.data.packing import PREDICTIONS, pack, redeal
-from bert_jax.data.readers import open_inputs
-from bert_jax.inference import Model
-from bert_jax.loading import load_bundle
+from bert_jax.inference.encoder import Model
 from bert_jax.model.bert import Bert, run
 from bert_jax.model.layers import Kernels
+from bert_jax.readers.inputs import Input
+from bert_jax.readers.labelled.sources import open_inputs
+from bert_jax.rows.packing import PREDICTIONS, pack, redeal
+from bert_jax.saved.loading import load_bundle
+from bert_jax.tasks.common.metrics import text_metrics
 from bert_jax.tasks.generate import Generate, left_to_right
-from bert_jax.tasks.metrics import text_metrics
 from bert_jax.text.joining import join, learn_joints
 from bert_jax.text.learn import learn_tokenizer
 

@@ -11,10 +11,10 @@ import pytest
 
 from bert_jax import UserError
 from bert_jax.config import DataSettings
-from bert_jax.data.inputs import Input
-from bert_jax.data.shards import Dataset, Shards
 from bert_jax.model.config import ModelConfig
 from bert_jax.presets import load_settings
+from bert_jax.readers.inputs import Input
+from bert_jax.rows.shards import Dataset, Shards
 from bert_jax.tasks import task_type
 from bert_jax.tasks.classify import Classify
 from bert_jax.tasks.regress import Regress

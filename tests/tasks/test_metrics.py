@@ -4,7 +4,7 @@ from scipy import stats
 from seqeval.metrics import classification_report
 from sklearn import metrics as sk
 
-from bert_jax.tasks import metrics
+from bert_jax.tasks.common import metrics
 from bert_jax.training.best import Best
 from bert_jax.training.writers import describe_metrics
 

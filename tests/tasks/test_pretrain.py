@@ -9,15 +9,15 @@ import pytest
 import torch
 import transformers
 
-from bert_jax.bundle import Bundle
-from bert_jax.data.masking import mask_tokens
+from bert_jax.devices.kernels import choose_kernels
+from bert_jax.devices.kinds import Devices
 from bert_jax.interop.names import to_torch
-from bert_jax.loading import load_bundle
 from bert_jax.model.bert import Bert, run
 from bert_jax.model.layers import Kernels
 from bert_jax.model.noise import RowKeys
-from bert_jax.training.devices import Devices
-from bert_jax.training.kernels import choose_kernels
+from bert_jax.rows.masking import mask_tokens
+from bert_jax.saved.bundle import Bundle
+from bert_jax.saved.loading import load_bundle
 from bert_jax.training.step import gradients
 
 KEYS = RowKeys.create(0, 0, np.arange(8))

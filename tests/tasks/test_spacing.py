@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from sklearn.metrics import f1_score
 
 import bert_jax
-from bert_jax.data.inputs import Input
-from bert_jax.tasks.metrics import spacing_metrics
+from bert_jax.readers.inputs import Input
+from bert_jax.tasks.common.metrics import spacing_metrics
 from bert_jax.tasks.spacing import Spacing
 from bert_jax.text.importers import load_tokenizer
 

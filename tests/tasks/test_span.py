@@ -7,7 +7,7 @@ import transformers
 
 import bert_jax
 from bert_jax.config import DataSettings
-from bert_jax.data.readers import open_inputs
+from bert_jax.readers.labelled.sources import open_inputs
 from bert_jax.tasks.span import Span
 from bert_jax.text.importers import load_tokenizer
 

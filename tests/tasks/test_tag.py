@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 import bert_jax
 from bert_jax.config import DataSettings
-from bert_jax.data.inputs import Input
-from bert_jax.data.readers import open_inputs
+from bert_jax.readers.inputs import Input
+from bert_jax.readers.labelled.sources import open_inputs
+from bert_jax.system.tensorflow import has_tensorflow
 from bert_jax.tasks.tag import UNTAGGED, Tag
-from bert_jax.tensorflow import has_tensorflow
 
 TAGS = {"Guido": "B-PER", "Rossum": "I-PER", "Python": "B-LANG"}
 UNTIL_SURE = {"train.steps": 1000, "train.metric": "loss"}

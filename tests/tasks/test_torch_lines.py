@@ -7,12 +7,12 @@ import pytest
 import transformers
 
 import bert_jax
-from bert_jax.loading import load_bundle
+from bert_jax.saved.loading import load_bundle
+from bert_jax.tasks.cards.torch_lines import generating
 from bert_jax.tasks.generate import Generate
 from bert_jax.tasks.spacing import Spacing
 from bert_jax.tasks.span import Span
 from bert_jax.tasks.tag import Tag
-from bert_jax.tasks.torch_lines import generating
 from bert_jax.text.joining import join, learn_joints
 from bert_jax.text.learn import learn_tokenizer
 

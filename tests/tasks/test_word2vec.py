@@ -11,10 +11,10 @@ import pytest
 
 import bert_jax
 from bert_jax.batch import Examples
-from bert_jax.data.packing import pack
 from bert_jax.model.noise import RowKeys
 from bert_jax.model.word_vectors import Objective, initial_params
 from bert_jax.presets import load_settings
+from bert_jax.rows.packing import pack
 
 TOPICS = [[f"{topic}{letter}" for letter in "abcdefgh"] for topic in ("sea", "law", "음악", "art")]
 
@@ -191,7 +191,7 @@ def test_wide_windows_many_negatives_and_a_high_rate_still_train(keys, tmp_path)
 
 def test_the_held_out_loss_does_not_depend_on_how_rows_are_batched(run, keys, monkeypatch):
     loss = bert_jax.load(run).evaluate(keys["data.train"])["loss"]
-    monkeypatch.setattr("bert_jax.training.hardware.inference_rows", lambda length: 3)
+    monkeypatch.setattr("bert_jax.devices.hardware.inference_rows", lambda length: 3)
     assert bert_jax.load(run).evaluate(keys["data.train"])["loss"] == pytest.approx(loss, 1e-5)
 
 

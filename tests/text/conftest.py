@@ -3,7 +3,7 @@ from functools import cache
 import pytest
 
 from bert_jax.errors import UserError
-from bert_jax.hub import local_folder
+from bert_jax.system.hub import local_folder
 from bert_jax.text.importers import TOKENIZER_PATTERNS, load_tokenizer
 from bert_jax.text.learn import KINDS, learn_tokenizer
 

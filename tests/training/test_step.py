@@ -10,12 +10,12 @@ import pytest
 
 import bert_jax
 from benchmarks.gpu.ours import several_steps
-from bert_jax.loading import load_bundle
+from bert_jax.devices.sharding import make_mesh
 from bert_jax.model.bert import Bert, by_path
 from bert_jax.model.layers import Kernels
 from bert_jax.presets import load_settings
+from bert_jax.saved.loading import load_bundle
 from bert_jax.training.optimizer import Optimizer
-from bert_jax.training.sharding import make_mesh
 from bert_jax.training.step import initial_state, make_step, state_layout
 
 RATE = 1024.0  # so large that rounding the weights loses nothing of the gradient

@@ -1,0 +1,1 @@
+"""What the commands share: flags, standard input and output files."""

@@ -1,0 +1,1 @@
+"""A training run, from its settings to a saved model. Start at fit.py."""

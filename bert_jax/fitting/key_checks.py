@@ -1,0 +1,47 @@
+"""Refusing config keys that would change nothing, before any work is done."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from bert_jax.config import Settings, unknown
+from bert_jax.errors import UserError
+from bert_jax.presets import asked_keys
+from bert_jax.saved.loading import load_bundle
+from bert_jax.tasks import task_type
+from bert_jax.tasks.idle import idle_keys
+from bert_jax.text.importers import load_tokenizer
+
+
+def check_keys(settings: Settings, begun_with: Mapping[str, Any] | None = None) -> None:
+    """A run that has begun goes on with the keys that it was `begun_with`."""
+    task, idle = task_type(settings.task), idle_keys(settings)
+    accepted = dict(begun_with or {})
+    if "vocab.size" in idle and "vocab.size" in asked_keys(settings):
+        accepted.setdefault("vocab.size", _given_size(settings))
+    refuse_idle(settings, idle, accepted)
+    if settings.train.metric:
+        require_metric(settings.train.metric, task.metrics)
+
+
+def refuse_idle(settings: Settings, idle: Mapping[str, str], accepted: Mapping[str, Any]) -> None:
+    """`idle` gives a reason for each key. Values that are `accepted` hold already."""
+    asked, fixed = asked_keys(settings), task_type(settings.task).fixed
+    refused = [
+        f"{key}={value} would have no effect: {idle[key]}."
+        for key, value in asked.items()
+        if key in idle and value not in (accepted.get(key), fixed.get(key))
+    ]
+    if refused:
+        raise UserError(f"{' '.join(refused)} Unset {'them' if refused[1:] else 'it'}.")
+
+
+def require_metric(name: str, metrics: Iterable[str]) -> None:
+    if name not in (known := ("loss", *metrics)):
+        raise unknown("train.metric", name, known)
+
+
+def _given_size(settings: Settings) -> int:
+    """A config may go on stating the size that its vocabulary was learned with."""
+    if model := settings.init_from or settings.init_vectors:
+        return load_bundle(model).task.tokenizer.vocab_size
+    return load_tokenizer(str(settings.tokenizer), settings.data.lowercase).vocab_size

@@ -1,0 +1,1 @@
+"""`load`, and the models that it returns."""

@@ -1,0 +1,1 @@
+"""The inputs of each task, with their labels, from a table or a folder."""

@@ -1,0 +1,1 @@
+"""Deciding once how a file is read, and then giving its rows."""

@@ -1,0 +1,1 @@
+"""From texts to packed rows of tokens: framing, packing, order and records."""

@@ -1,0 +1,1 @@
+"""Files, buckets, the model hub and the terminal."""

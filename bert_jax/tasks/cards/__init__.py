@@ -1,0 +1,1 @@
+"""The PyTorch lines that a model's card shows."""
