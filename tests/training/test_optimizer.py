@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import optax
 import pytest
@@ -5,6 +6,7 @@ import torch
 
 from bert_jax.config import TrainSettings
 from bert_jax.errors import UserError
+from bert_jax.model.bert import by_path, from_paths
 from bert_jax.training.optimizer import OPTIMIZERS, make_optimizer
 
 
@@ -28,6 +30,56 @@ def test_updates_equal_pytorchs_adamw_without_decay_on_biases(name):
         reference.step()
     for key in params:
         np.testing.assert_allclose(params[key], tensors[key], atol=1e-5)
+
+
+def nesterov_momentum(grads, beta):
+    """With the correction of bias from Dozat's NAdam, which PyTorch's Muon leaves out."""
+    steps = len(grads)
+    mean = sum((1 - beta) * beta**age * grad for age, grad in enumerate(reversed(grads)))
+    return beta * mean / (1 - beta ** (steps + 1)) + (1 - beta) * grads[-1] / (1 - beta**steps)
+
+
+def muon_direction(grads):
+    """Jordan's five Newton-Schulz steps, on the singular values, at the scale of Liu et al."""
+    momentum = nesterov_momentum(grads, 0.95)
+    left, values, right = np.linalg.svd(momentum / np.linalg.norm(momentum), full_matrices=False)
+    for _ in range(5):
+        values = 3.4445 * values - 4.775 * values**3 + 2.0315 * values**5
+    return 0.2 * max(momentum.shape) ** 0.5 * (left * values) @ right
+
+
+def nadam_direction(grads):
+    weights = 0.999 ** np.arange(len(grads))[::-1]
+    return nesterov_momentum(grads, 0.9) / np.average(np.square(grads), 0, weights) ** 0.5
+
+
+def test_muon_orthogonalizes_the_layers_matrices_and_leaves_the_rest_to_nadam():
+    parts = {
+        "encoder/layer_0/intermediate/kernel": ((4, 12), muon_direction),
+        "encoder/layer_1/output/kernel": ((12, 4), muon_direction),
+        "encoder/layer_1/output/bias": ((4,), nadam_direction),
+        "encoder/embeddings/tokens": ((9, 4), nadam_direction),
+        "classifier/kernel": ((4, 3), nadam_direction),
+    }
+    random, steps, decay = np.random.default_rng(0), 4, 0.3
+    start = {path: random.standard_normal(shape, "f") for path, (shape, _) in parts.items()}
+    grads = {path: random.standard_normal((steps, *x.shape), "f") for path, x in start.items()}
+
+    train = TrainSettings(optimizer="muon", learning_rate=0.1, weight_decay=decay)
+    ours, params = make_optimizer(train, steps, {}), from_paths(start)
+    state, update = ours.transform.init(params), jax.jit(ours.transform.update)
+    for step in range(steps):
+        with jax.default_matmul_precision("highest"):
+            latest = from_paths({path: grads[path][step] for path in parts})
+            updates, state = update(latest, state, params)
+        params = optax.apply_updates(params, updates)
+
+    for path, (shape, direction) in parts.items():
+        expected, own_decay = start[path], decay if len(shape) == 2 else 0
+        for step in range(steps):
+            change = direction(grads[path][: step + 1]) + own_decay * expected
+            expected = expected - float(ours.schedule(step)) * change
+        np.testing.assert_allclose(by_path(params)[path], expected, atol=1e-5, err_msg=path)
 
 
 @pytest.mark.parametrize("name", OPTIMIZERS)
