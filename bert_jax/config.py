@@ -1,4 +1,4 @@
-"""A run's settings as small typed values. docs/config.md explains each key.
+"""A run's settings as small typed values. cli/keys.py says what each key means.
 
 `None` leaves a choice to the task, which knows the model and the data.
 """

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from bert_jax import train
 from bert_jax.__main__ import VERBS
 from bert_jax.system.tensorflow import has_tensorflow
 from bert_jax.training.writers import read_metrics
@@ -17,8 +18,16 @@ needs_tensorflow = pytest.mark.skipif(not has_tensorflow(), reason="TensorFlow i
 def test_help_needs_no_heavy_import(verb):
     arguments = [sys.executable, "-X", "importtime", "-m", f"bert_jax.{verb}", "--help"]
     result = subprocess.run(arguments, capture_output=True, text=True, check=True)
-    assert f"usage: bert-jax {verb}" in result.stdout and "jaxlib" not in result.stderr
+    assert f"usage: bert-jax {verb}" in result.stdout
+    assert "jaxlib" not in result.stderr and "ml_collections" not in result.stderr
     assert f"example:\n  bert-jax {verb} " in result.stdout
+
+
+def test_help_gives_each_keys_meaning_and_default(capsys):
+    with pytest.raises(SystemExit):
+        train.main(["--help"])
+    text = " ".join(capsys.readouterr().out.split())
+    assert "train.keep_checkpoints How many of the latest checkpoints are kept. Default: 2." in text
 
 
 def test_vocab_reads_every_file_by_column_and_never_overwrites(command, tmp_path):

@@ -1,8 +1,43 @@
+import re
+import typing
+
 import pytest
 
 import bert_jax
+from bert_jax.cli.keys import KEYS, default_text
+from bert_jax.config import Settings, convert, key_types
 from bert_jax.errors import UserError
+from bert_jax.model.config import ModelConfig
 from bert_jax.presets import config_name, load_settings
+from bert_jax.tasks import TASKS
+from bert_jax.training.optimizer import OPTIMIZERS
+
+KEY_TYPES = key_types(Settings) | key_types(ModelConfig, "model.")
+
+
+def choices(kind):
+    if typing.get_origin(kind) is typing.Literal:
+        return list(typing.get_args(kind))
+    return [choice for part in typing.get_args(kind) for choice in choices(part)]
+
+
+def test_every_key_is_explained_with_all_its_choices():
+    assert KEYS.keys() == KEY_TYPES.keys()
+    allowed = {name: choices(kind) for name, kind in KEY_TYPES.items()}
+    for name, values in (allowed | {"task": TASKS, "train.optimizer": OPTIMIZERS}).items():
+        assert set(values) <= set(re.findall("`(.*?)`", KEYS[name].meaning)), name
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_the_stated_defaults_are_those_of_each_tasks_preset(task):
+    for name, value in load_settings(task).flat().items():
+        if value is None or name == "task":
+            continue
+        # As in "0.1; 0.05 for `pretrain`": the first part holds for tasks that no part names.
+        parts = default_text(name).split("; ")
+        part = next((part for part in parts if f"`{task}`" in part), parts[0])
+        stated = part.partition(" for ")[0].strip("`")
+        assert convert(name, stated, KEY_TYPES[name]) == value
 
 
 @pytest.mark.parametrize(

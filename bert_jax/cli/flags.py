@@ -2,10 +2,11 @@
 
 import argparse
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, get_args
 
 from bert_jax.catalogue import SIZES, preset_files
+from bert_jax.cli import keys
 from bert_jax.config import DataSettings, PrecisionName, Settings, convert, key_types
 
 Arguments = Sequence[str] | None
@@ -21,20 +22,10 @@ _EXAMPLES = {
     "export": "runs/classify --output my-model",
     "report": "runs/first runs/second --output compared.html",
 }
-_DATA_FLAGS = {
-    "text": "the column of text, by name or by number from 0",
-    "text_pair": "the column of second texts or contexts, or 'none'",
-    "label": "the column of labels, or a comma list of them",
-    "label_names": "what labels 0, 1, ... stand for: a comma list, or a file with a name a line",
-    "no_label": "the labels that mark a row as unlabelled, as a comma list, or 'none'",
-    "encoding": "of a text file, such as cp1252",
-    "header": "the line of a table's column names, or 'none'",
-    "sheet": "the sheet of an xlsx workbook",
-    "decimal": "the decimal mark of numeric targets: '.' or ','",
-    "separator": "between a table's cells: a character, 'tab', or 'none' for plain text",
-    "layout": "what separates documents in plain text: line, blank, heading, doc or file",
-    "limit": "use a seeded random sample of this many documents or rows",
-}
+_DATA_FLAGS = (
+    *("text", "text_pair", "label", "label_names", "no_label", "decimal", "layout", "limit"),
+    *FORMAT_FLAGS,
+)
 
 
 def parser(verb: str, description: str | None) -> argparse.ArgumentParser:
@@ -49,7 +40,7 @@ def parser(verb: str, description: str | None) -> argparse.ArgumentParser:
 
 def add_data_flags(arguments: argparse.ArgumentParser, *names: str) -> None:
     for name in names:
-        arguments.add_argument(f"--{name}", help=_DATA_FLAGS[name])
+        arguments.add_argument(f"--{name}", help=keys.plain(keys.KEYS[f"data.{name}"].meaning))
 
 
 def add_precision_flag(arguments: argparse.ArgumentParser) -> None:
@@ -79,7 +70,7 @@ def add_model_and_file(arguments: argparse.ArgumentParser) -> None:
 
 def data_settings(options: argparse.Namespace) -> DataSettings:
     types, values = key_types(DataSettings), vars(options)
-    names = values.keys() & _DATA_FLAGS.keys()
+    names = values.keys() & _DATA_FLAGS
     return DataSettings(**{name: convert(f"--{name}", values[name], types[name]) for name in names})
 
 
@@ -91,13 +82,12 @@ def parse_with_config(
         required=True,
         help="a preset such as pretrain:tiny, an ml_collections file, or a run's config.json",
     )
-    listed = {
-        f"presets, which take a size ({', '.join(SIZES)})": preset_files(),
-        "keys, set as --config.KEY=VALUE": [*key_types(Settings), "model.* of bert_config.json"],
-    }
-    for title, names in listed.items():
-        lines = textwrap.indent(textwrap.fill(", ".join(names), 78), "  ")
-        arguments.epilog = f"{arguments.epilog}\n\n{title}:\n{lines}"
+    arguments.epilog = (
+        f"{arguments.epilog}\n\n"
+        f"presets:\n{_listed(preset_files())}\n\n"
+        f"sizes, as in pretrain:tiny:\n{_listed(SIZES)}\n\n"
+        f"{keys.help_text()}"
+    )
     options, rest = arguments.parse_known_args(argv)
     overrides = {}
     while rest:
@@ -111,3 +101,7 @@ def parse_with_config(
     from bert_jax.presets import load_settings
 
     return options, load_settings(options.config, overrides)
+
+
+def _listed(names: Iterable[str]) -> str:
+    return textwrap.indent(textwrap.fill(", ".join(names), 98), "  ")
