@@ -3,6 +3,7 @@
 import csv
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import pytest
 
 from bert_jax.config import Settings, key_types
 from bert_jax.model.config import ModelConfig
+from scripts import write_key_reference
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -25,9 +27,22 @@ bert-jax() {
 """
 
 
-def test_every_key_is_documented_and_every_documented_key_exists():
+def code_blocks(page):
+    return re.findall(r"```(sh|python)\n(.*?)```", page.read_text(encoding="utf-8"), re.S)
+
+
+def write_table(path, rows):
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows(rows)
+
+
+def test_the_reference_of_keys_is_current():
+    page = write_key_reference.PAGE.read_text(encoding="utf-8")
+    assert page == write_key_reference.updated_page(), "Run python -m scripts.write_key_reference"
+
+
+def test_every_key_that_a_page_names_exists():
     keys = key_types(Settings).keys()
-    assert keys <= set(re.findall(r"`([\w.]+)`", (ROOT / "docs/config.md").read_text()))
     pattern = r"(?:`|--config\.)((?:data|train|vocab|vectors|head|mesh)\.[a-z_]+)\b"
     named = {key for page in PAGES for key in re.findall(pattern, page.read_text())}
     assert {
@@ -49,6 +64,36 @@ def test_links_lead_to_pages_and_headings(page):
         ]
 
 
+def test_the_readmes_examples_run_on_a_toy_model(
+    command, toy_keys, documents, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    Path("corpus.txt").write_text("\n".join(documents[:200]), encoding="utf-8")
+    rows = [(number, text[:60], number % 2) for number, text in enumerate(documents[:40])]
+    write_table(Path("reviews.csv"), [("id", "text", "label"), *rows])
+    write_table(Path("new.csv"), [("id", "text"), (7, "A new text."), (9, "Another one.")])
+    short = {"train.steps": 2, "train.precision": "float32", "train.dropout": False}
+    small = {key: value for key, value in toy_keys.items() if key != "data.train"}
+    small |= {"model.num_hidden_layers": 1, "train.start": "random"}
+    keys = {"pretrain:tiny": small | short, "classify": short}
+
+    blocks = code_blocks(ROOT / "README.md")
+    for line in "".join(code for kind, code in blocks if kind == "sh").splitlines():
+        if line.startswith("bert-jax "):
+            verb, *arguments = shlex.split(line, comments=True)[1:]
+            command(verb, *arguments, keys=keys[arguments[1]] if verb == "train" else None)
+    with Path("predictions.csv").open(encoding="utf-8-sig") as file:
+        predictions = list(csv.DictReader(file))
+    assert [row["id"] for row in predictions] == ["7", "9"]
+    assert {row["label"] for row in predictions} <= {"0", "1"}
+    assert Path("runs/classify/report.html").exists()
+
+    (python,) = (code for kind, code in blocks if kind == "python")
+    variables = {}
+    exec(python.replace("sentence-transformers/all-MiniLM-L6-v2", "runs/mine"), variables)
+    assert variables["vectors"].shape == (2, toy_keys["model.hidden_size"])
+
+
 @pytest.mark.skipif(not os.environ.get("THOROUGH"), reason="set THOROUGH=1 for ten minutes more")
 def test_the_commands_and_python_examples_run_in_order(shared_data, tmp_path):
     def lines(name, count):
@@ -63,8 +108,7 @@ def test_the_commands_and_python_examples_run_in_order(shared_data, tmp_path):
     tables["texts"] = [("id", "review", "label"), *rows]
     tables["pairs"] = [("source", "target"), *((text[:30], text[:20]) for _, text, _ in rows)]
     for name, table in tables.items():
-        with (tmp_path / f"{name}.csv").open("w", newline="", encoding="utf-8") as file:
-            csv.writer(file).writerows(table)
+        write_table(tmp_path / f"{name}.csv", table)
     texts = {name: [text for _, text, _ in rows[:20]] for name in ("other", "held_out")}
     texts |= {"corpus": lines("wikitext2/wiki.valid.raw", 2000), "masked": ["It is [MASK]."]}
     for name, text in (texts | {"well-spaced": lines("ud_korean_gsd/gsd_dev.txt", 500)}).items():
@@ -72,7 +116,7 @@ def test_the_commands_and_python_examples_run_in_order(shared_data, tmp_path):
 
     path = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     for page in PAGES:
-        for kind, code in re.findall(r"```(sh|python)\n(.*?)```", page.read_text(), re.S):
+        for kind, code in code_blocks(page):
             if not NOT_RUN.search(code):
                 program = (
                     ["bash", "-c", SHORT + code] if kind == "sh" else [sys.executable, "-c", code]
