@@ -18,7 +18,7 @@ from bert_jax.rows.records import open_records
 from bert_jax.system import console
 
 FOLDER = Path("runs/recipes")
-WIKITEXT = SHARED_DATA / "wikitext2/*.raw"
+WIKITEXT = ",".join(str(SHARED_DATA / f"wikitext2/wiki.{part}.raw") for part in ("test", "valid"))
 NSMC = SHARED_DATA / "nsmc/train_from_raw.txt.gz"
 CORPORA = {  # the keys of `prepare`, and the examples in 2,048 tokens
     "nsmc": ({"data.train": NSMC}, 130),
@@ -59,7 +59,8 @@ class Trial(NamedTuple):
 
     @property
     def preset(self) -> str:
-        return f"pretrain{'_paper' * self.recipe.startswith('paper')}:{self.size}"
+        name = "pretrain_paper" if self.recipe.startswith("paper") else "pretrain"
+        return f"{name}:{self.size}"
 
     @property
     def keys(self) -> dict[str, Any]:
