@@ -9,15 +9,16 @@ import sys
 import time
 from pathlib import Path
 
-import torch
 from transformers import AutoTokenizer, BertLMHeadModel
+
+from benchmarks.torch_peer import inference_dtype
 
 BATCH = 32
 
 if __name__ == "__main__":
     folder, path, beams = sys.argv[1:]
     tokenizer = AutoTokenizer.from_pretrained(folder, padding_side="left")
-    model = BertLMHeadModel.from_pretrained(folder, is_decoder=True, dtype=torch.bfloat16).eval()
+    model = BertLMHeadModel.from_pretrained(folder, is_decoder=True, dtype=inference_dtype()).eval()
     pairs = sorted(json.loads(Path(path).read_text()), key=lambda pair: len(pair[0]))
     for part in (pairs[:BATCH], pairs):  # The first warms up.
         start = time.perf_counter()

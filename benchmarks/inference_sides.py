@@ -90,9 +90,9 @@ def peer(side: str, verb: str, folder: str) -> Callable[[list[str]], object]:
     else:
         import torch
 
-        from benchmarks.torch_peer import DEVICE, compile_layers
+        from benchmarks.torch_peer import DEVICE, compile_layers, inference_dtype
 
-        function = torch_function(verb, folder, dtype=torch.bfloat16).to(DEVICE)
+        function = torch_function(verb, folder, dtype=inference_dtype()).to(DEVICE)
         if side == "compiled":
             compile_layers(function.model, dynamic=True)
         budget *= 1 if DEVICE == "cpu" else 16

@@ -1,17 +1,30 @@
 """How the PyTorch peers batch and train.
 
 default:   float32, padded to the longest example of a random batch
-tuned:     bfloat16 autocast, SDPA, fused AdamW, batches grouped by length; compiled on a GPU
+tuned:     bfloat16 autocast where the hardware has it, SDPA, fused AdamW, batches grouped by
+           length; compiled on a GPU
 """
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 import torch
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 Inputs = dict[str, torch.Tensor]
+
+
+def has_bfloat16() -> bool:
+    """By the rule that bert-jax follows. Elsewhere PyTorch would emulate it, which is slow."""
+    if DEVICE == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu.get_capabilities().get("avx512_bf16", False)
+
+
+def inference_dtype() -> torch.dtype:
+    return torch.bfloat16 if has_bfloat16() else torch.float32
 
 
 def choose_batches(lengths: np.ndarray, size: int, count: int, grouped: bool) -> list[np.ndarray]:
@@ -29,8 +42,8 @@ def padded(sequences: Sequence[np.ndarray], value: int = 0) -> torch.Tensor:
     return torch.nn.utils.rnn.pad_sequence(tensors, batch_first=True, padding_value=value)
 
 
-def autocast(enabled: bool = True) -> torch.autocast:
-    return torch.autocast(DEVICE, torch.bfloat16, enabled=enabled)
+def autocast(tuned: bool = True) -> AbstractContextManager:
+    return torch.autocast(DEVICE, torch.bfloat16) if tuned and has_bfloat16() else nullcontext()
 
 
 def compile_layers(model: torch.nn.Module, dynamic: bool) -> torch.nn.Module:

@@ -18,7 +18,7 @@ from transformers import (
     TrainingArguments,
 )
 
-from benchmarks.torch_peer import compile_layers
+from benchmarks.torch_peer import compile_layers, has_bfloat16
 
 
 def main(name: str, folder: Path, compiled: bool) -> None:
@@ -41,7 +41,7 @@ def main(name: str, folder: Path, compiled: bool) -> None:
         per_device_train_batch_size=32,
         per_device_eval_batch_size=64,
         use_cpu=not torch.cuda.is_available(),
-        bf16=True,
+        bf16=has_bfloat16(),
         optim="adamw_torch_fused",
         train_sampling_strategy="group_by_length",
         eval_strategy="epoch",
