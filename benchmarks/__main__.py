@@ -1,16 +1,19 @@
-"""Times bert-jax beside its peers, and prints one table. docs/performance.md gives the method."""
+"""Times bert-jax beside its peers, and records each case in docs/performance.md."""
 
 import argparse
 import re
 
-from benchmarks import data, finetune, generate, inference, pretrain, word2vec
-from benchmarks.common import SHARED_DATA, Table, machine, require, scratch
+from benchmarks import data, finetune, generate, inference, page, pretrain, word2vec
+from benchmarks.common import SHARED_DATA, Table, require, scratch
+from benchmarks.machine import machine, this_run
+from benchmarks.tables import COLUMNS, cells
 
 
 def main() -> None:
     arguments = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     arguments.add_argument("only", nargs="?", default="", help="a pattern that cases must match")
     arguments.add_argument("--list", action="store_true", help="only name the cases")
+    page.add_output(arguments)
     options = arguments.parse_args()
     parts = pretrain, finetune, inference, data, word2vec, generate
     cases = [case for part in parts for case in part.cases() if re.search(options.only, case[0])]
@@ -18,27 +21,14 @@ def main() -> None:
         print(*dict(cases), sep="\n")
         return
     require(SHARED_DATA)
-    print(f"{machine()['backend']}: {machine()['rate'] / 1e9:,.0f} GFLOP/s in bfloat16\n")
-    table = Table("Work", "Measure", "bert-jax", "Peer", "Theirs", "Ratio", "Of limit", "Target")
-    for name, rows in cases:
+    run = this_run()
+    print(f"{machine()}\n")
+    table = Table(*COLUMNS)
+    for name, measure in cases:
         with scratch() as folder:
-            for number, row in enumerate(rows(folder)):
-                table.row(
-                    "" if number else name,
-                    row.measure,
-                    figure(row.ours),
-                    row.peer,
-                    figure(row.theirs),
-                    f"{row.ratio:.2f}",
-                    f"{row.of_limit:.0%}" if row.of_limit else "",
-                    f"{row.target:.2g}, {'met' if row.is_met else '**short**'}"
-                    if row.target
-                    else "",
-                )
-
-
-def figure(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+            rows = list(measure(folder))
+        for number, result in enumerate(page.record(options.output, run, name, rows)):
+            table.row("" if number else name, *cells(result, run.precision))
 
 
 if __name__ == "__main__":

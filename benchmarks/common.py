@@ -1,6 +1,5 @@
 """What the benchmarks share."""
 
-import functools
 import json
 import os
 import subprocess
@@ -87,11 +86,6 @@ def never_compiled(folder: Path) -> dict[str, str]:
     return {"JAX_COMPILATION_CACHE_DIR": tempfile.mkdtemp(dir=folder)}
 
 
-@functools.cache
-def machine() -> dict[str, Any]:
-    return run_module("benchmarks.limit")
-
-
 class Row(NamedTuple):
     """One comparison. For a rate more is better; for anything else, less."""
 
@@ -118,11 +112,17 @@ class Table:
     """Prints Markdown, a row as soon as it is known."""
 
     def __init__(self, *columns: str) -> None:
+        self.lines: list[list[str]] = []
         self.row(*columns)
-        self.row(*["---"] * len(columns))
+        print(markdown_line(["---"] * len(columns)))
 
     def row(self, *cells: Any) -> None:
-        print(f"| {' | '.join(map(str, cells))} |", flush=True)
+        self.lines.append([str(cell) for cell in cells])
+        print(markdown_line(self.lines[-1]), flush=True)
+
+
+def markdown_line(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(cells)} |"
 
 
 def against(ours: float, theirs: float) -> str:

@@ -13,10 +13,10 @@ from benchmarks.common import (
     Cases,
     Row,
     flags,
-    machine,
     measure,
     never_compiled,
 )
+from benchmarks.machine import matrix_rate
 
 FILES = {
     "classify": "goemotions/test.tsv",
@@ -51,7 +51,7 @@ def steps_of(task: str, model: str, batch_size: int, folder: Path) -> Iterator[R
     yield Row(
         f"tokens/s, length {audit['tokens'] / audit['examples']:.0f}",
         *(rate, "tuned", theirs.result["tokens_per_second"], 2),
-        rate * theirs.result["flops"] / machine()["rate"],
+        rate * theirs.result["flops"] / matrix_rate(),
     )
     if (task, model) == ("classify", "base"):
         yield Row("peak MB", ours.megabytes, "tuned", theirs.megabytes, 1)

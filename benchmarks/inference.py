@@ -9,11 +9,11 @@ from benchmarks.common import (
     MODELS,
     Cases,
     Row,
-    machine,
     measure,
     never_compiled,
     run_module,
 )
+from benchmarks.machine import matrix_rate
 from benchmarks.texts import vocabulary, write_texts
 
 MANY = (
@@ -52,7 +52,7 @@ def many(verb: str, name: str, kind: str, count: int, folder: Path) -> Iterator[
     exact = run_module(SIDES, "many", "float32", verb, model, path)
     onnx = run_module(SIDES, "many", "onnx", verb, model, path)
     rates = [count / side["seconds"] for side in (ours, torch.result, exact, onnx)]
-    of_limit = ours["flops"] / ours["seconds"] / machine()["rate"]
+    of_limit = ours["flops"] / ours["seconds"] / matrix_rate()
     yield Row("texts/s", rates[0], "tuned", rates[1], 2, of_limit)
     yield Row("texts/s, float32", rates[2], "ONNX Runtime", rates[3], 1)
     yield Row(

@@ -1,10 +1,13 @@
 """Times the input pipeline alone: from TFRecords to the batches of eight accelerators."""
 
+import argparse
 import tempfile
 import time
 from pathlib import Path
 
+from benchmarks import page
 from benchmarks.common import SHARED_DATA, Table, flags, require, run_module
+from benchmarks.machine import this_run
 from benchmarks.texts import vocabulary, write_corpus
 from bert_jax.rows.order import Plan
 from bert_jax.rows.pipeline import training_batches
@@ -13,9 +16,12 @@ from bert_jax.system.tensorflow import tensorflow
 
 
 def main() -> None:
+    arguments = argparse.ArgumentParser(description=__doc__)
+    page.add_output(arguments)
+    options = arguments.parse_args()
     require(SHARED_DATA)
     tensorflow()
-    table = Table("epoch", "rows a step", "tokens/s")
+    table = Table("Epoch", "Tokens a second")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         write_corpus("English, long", 100 * 10**6, folder / "corpus.txt")
@@ -32,7 +38,9 @@ def main() -> None:
             tokens = sum(
                 int(batch.lengths.sum()) for batch in training_batches(shards, plan, 0, steps)
             )
-            table.row(epoch + 1, plan.rows, f"{tokens / (time.perf_counter() - start):,.0f}")
+            rate = tokens / (time.perf_counter() - start)
+            table.row(epoch + 1, f"{rate / 1e6:.0f}M")
+    page.record_listing(options.output, this_run(), "pipeline", table)
 
 
 if __name__ == "__main__":

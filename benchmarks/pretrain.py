@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.common import KEEP_FREED_MEMORY, SHARED_DATA, Cases, Row, flags, machine, measure
+from benchmarks.common import KEEP_FREED_MEMORY, SHARED_DATA, Cases, Row, flags, measure
+from benchmarks.machine import machine, matrix_rate
 from benchmarks.texts import SOURCES, vocabulary
 from bert_jax.batch import concatenate
 from bert_jax.readers.corpus import open_corpus
@@ -31,7 +32,7 @@ def cases() -> Cases:
 
 def compare(size: str, kind: str, length: int, folder: Path) -> Iterator[Row]:
     corpus, workdir = SHARED_DATA / SOURCES[kind], folder / "run"
-    on_cpu = machine()["backend"] == "cpu"
+    on_cpu = machine().hardware != "GPU"
     steps, their_steps = STEPS[size if on_cpu else "tiny"]
     vocabulary().save(folder / "vocab")
     lengths = save_examples(corpus, length, folder / "examples.npz")
@@ -44,7 +45,7 @@ def compare(size: str, kind: str, length: int, folder: Path) -> Iterator[Row]:
     )
     rate = ours.result["tokens_per_second"]
     flops = forward_flops(load_bundle(workdir).config, np.average(lengths, weights=lengths), 0.15)
-    of_limit = rate * 3 * flops / machine()["rate"]
+    of_limit = rate * 3 * flops / matrix_rate()
     for peer in ("tuned", "rewritten", "default")[: 3 if (kind, length) == INPUTS[1] else 1]:
         tuned = peer != "default"
         timed = their_steps if tuned else their_steps // 4

@@ -13,7 +13,9 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks import page
 from benchmarks.common import MODELS, SHARED_DATA, Table, flags, require, scratch
+from benchmarks.machine import this_run
 from benchmarks.texts import texts, vocabulary, write_corpus
 from bert_jax.system.storage import to_json
 
@@ -72,7 +74,9 @@ def watch(arguments: list) -> tuple[float, float]:
 
 
 def main() -> None:
-    argparse.ArgumentParser(description=__doc__).parse_args()
+    arguments = argparse.ArgumentParser(description=__doc__)
+    page.add_output(arguments)
+    options = arguments.parse_args()
     require(SHARED_DATA)
     table = Table("Command, usual size", "Seconds", "At 10x", "Peak MB", "At 10x")
     with scratch() as root:
@@ -85,6 +89,7 @@ def main() -> None:
         ):
             seconds, megabytes = zip(watch(usual), watch(large), strict=True)
             table.row(name, *(f"{x:.1f}" for x in seconds), *(f"{x:,.0f}" for x in megabytes))
+    page.record_listing(options.output, this_run(), "scale", table)
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ from benchmarks.common import (
     require,
     run_module,
 )
+from benchmarks.machine import machine
 
 # name: task, model, test metric, the train, eval and test files, further keys
 JOBS = {
@@ -66,6 +67,7 @@ def main() -> None:
     options = arguments.parse_args()
     require(SHARED_DATA)
 
+    print(f"{machine()}\n")
     table = Table("data", "model", "test metric", "bert-jax", "transformers", "seconds", "theirs")
     for name in options.jobs:
         task, model, metric, pattern, parts, keys = JOBS[name]

@@ -65,8 +65,8 @@ def train_both(
 
 def cases() -> Cases:
     for method, (language, copies) in itertools.product(METHODS, [("Korean", 1), ("English", 10)]):
-        name = f"word2vec {method}; {language}" + f", {copies} times over" * (copies > 1)
-        yield name, partial(speed, method, language, copies)
+        corpus = f"{language}, {copies} times over" if copies > 1 else language
+        yield f"word2vec {method}; {corpus}", partial(speed, method, language, copies)
 
 
 def speed(method: str, language: str, copies: int, folder: Path) -> Iterator[Row]:

@@ -8,10 +8,12 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.common import Table, against, flags, measure, never_compiled, scratch
+from benchmarks import page
+from benchmarks.common import Row, Table, against, flags, measure, never_compiled, scratch
 from benchmarks.gpu import inputs
 from benchmarks.gpu.candidates import CANDIDATES
 from benchmarks.gpu.workers import Case, rates
+from benchmarks.machine import machine, matrix_rate, this_run
 
 
 def cases(options: argparse.Namespace) -> Iterator[Case]:
@@ -29,7 +31,7 @@ def cases(options: argparse.Namespace) -> Iterator[Case]:
     yield Case(f"one text {usual}", "calls/s", "one_text", (min(200, options.texts),))
 
 
-def whole_commands(folder: Path, table: Table, name: str) -> None:
+def whole_commands(folder: Path, table: Table, name: str) -> list[Row]:
     """Three epochs at batch 32, with an evaluation after each, from a CSV file to a saved model."""
     data, cache = folder / "short", never_compiled(folder)
     keys = {f"data.{split}": data / f"{split}.csv" for split in ("train", "eval")}
@@ -39,18 +41,32 @@ def whole_commands(folder: Path, table: Table, name: str) -> None:
     first, later = (measure(*command, folder / run, environment=cache).seconds for run in "12")
     peer = "benchmarks.trainer_peer", folder / "model", data
     eager = measure(*peer).seconds
+    finished = {"Trainer": eager}
     try:  # Once it is slower than the eager one, nobody would choose it.
         cache = {"TORCHINDUCTOR_CACHE_DIR": str(folder / "inductor")}
-        compiled = f"{measure(*peer, 'compiled', environment=cache, limit=2 * eager).seconds:.1f}"
+        seconds = measure(*peer, "compiled", environment=cache, limit=2 * eager).seconds
+        finished["compiled Trainer"], compiled = seconds, f"{seconds:.1f}"
     except subprocess.TimeoutExpired:
         compiled = f"over {2 * eager:.0f}"
+    rows = []
     for turn, ours in (("first", first), ("later", later)):
         peers = f"compiled {compiled}; eager {eager:.1f} ({eager / ours:.2f}x)"
         table.row(f"{name}; {turn} command", "seconds", f"{ours:.1f}", peers)
+        rows += [Row(f"seconds, {turn} command", ours, *side, None) for side in finished.items()]
+    return rows
+
+
+def record(options: argparse.Namespace, case: str, rows: list[Row]) -> None:
+    if machine().hardware == "GPU":  # On a CPU, this benchmark is only rehearsed.
+        run = this_run(f"A step of pretraining has {options.tokens:,} tokens.")
+        page.record(options.output, run, case, rows)
 
 
 def beside_peers(options: argparse.Namespace, folder: Path) -> list[str]:
-    """Prints the table, and returns the cases that failed."""
+    """Prints and records the table, and returns the cases that failed."""
+    if machine().hardware == "GPU":
+        matrix_rate()  # It is cached now, before the workers fill the GPU.
+    print(f"{machine()}\n")
     table, failed = Table("Work", "Measure", "bert-jax", "Peers"), []
     chosen = [case for case in cases(options) if re.search(options.only, case.name)]
     for case, found in rates(chosen, folder, "ours", "peers"):
@@ -58,11 +74,13 @@ def beside_peers(options: argparse.Namespace, folder: Path) -> list[str]:
         if ours and found:
             peers = "; ".join(f"{peer} {against(ours, rate)}" for peer, rate in found.items())
             table.row(case.name, case.unit, f"{ours:,.0f}", peers)
+            rows = [Row(case.unit, ours, peer, rate, None) for peer, rate in found.items()]
+            record(options, case.name, rows)
         else:
             failed.append(case.name)
     name = f"whole fine-tune {options.sizes[0]}; {options.texts:,} texts"
     if re.search(options.only, name):
-        whole_commands(folder, table, name)
+        record(options, name, whole_commands(folder, table, name))
     return failed
 
 
@@ -91,6 +109,7 @@ def main() -> None:
     arguments.add_argument("--sizes", nargs="+", default=["base", "large"])
     arguments.add_argument("--tokens", type=int, default=32_768, help="in a step of pretraining")
     arguments.add_argument("--texts", type=int, default=10_000, help="to fine-tune on")
+    page.add_output(arguments)
     options = arguments.parse_args()
     os.environ["HF_HUB_OFFLINE"] = "1"
 
