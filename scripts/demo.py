@@ -13,6 +13,16 @@ SENTENCES = [
     "This method can [MASK] used to create a new object.",
 ]
 UNSPACED = "Thisfunctionreturnsalistofallthenamesthataredefinedinaclass."
+# Both runs together must take under two minutes on two cores, in float32.
+SHORT_RUN = {
+    "steps": 600,
+    "optimizer": "muon",
+    "learning_rate": 8e-3,
+    "weight_decay": 0.1,
+    "dropout": False,
+    "log_every": 100,
+    "eval_every": 300,
+}
 
 
 def write_corpus(path: Path) -> None:
@@ -28,7 +38,8 @@ def pretrain(folder: Path) -> Path:
     config.data.max_length = 64
     config.data.sentence_task = "none"  # So few pairs would only be memorised.
     config.vocab.kind, config.vocab.size = "wordpiece", 2000
-    config.train.steps, config.train.log_every, config.train.eval_every = 3000, 250, 1000
+    config.model.intermediate_size = 256  # Half of tiny's, for speed.
+    config.train.update(SHORT_RUN)
     scores = bert_jax.fit(config, folder / "pretrain")["eval"]
     print(
         f"\nHeld-out loss at [MASK]: {scores['mask_token_loss']:.2f} "
@@ -41,8 +52,7 @@ def teach_spacing(folder: Path, pretrained: Path) -> Path:
     config = bert_jax.preset("spacing")
     config.init_from = pretrained
     config.data.train = folder / "reference.txt"
-    config.train.steps, config.train.log_every, config.train.eval_every = 3000, 500, 1500
-    config.train.learning_rate = 2e-3
+    config.train.update(SHORT_RUN)
     bert_jax.fit(config, folder / "spacing")
     return folder / "spacing"
 
