@@ -24,9 +24,8 @@ from benchmarks.torch_peer import (
     training_rate,
 )
 from bert_jax.batch import Outputs, concatenate
-from bert_jax.fitting.architecture import starting_point
+from bert_jax.fitting.architecture import starting_point, training_config
 from bert_jax.fitting.dataset import Preparation
-from bert_jax.fitting.plan import training_config
 from bert_jax.presets import load_settings
 from bert_jax.rows.shards import Shards
 from bert_jax.training.usage import forward_flops
@@ -100,7 +99,7 @@ class Split:
         outputs = Outputs(
             *({k: np.asarray(x) for k, x in part.items()} for part in self.task.outputs(values))
         )
-        return self.task.score(self.inputs, outputs)
+        return self.task.score(self.inputs, self.task.predicted(self.inputs, outputs))
 
 
 def main(mode: str, workdir: Path, steps: int) -> None:

@@ -9,7 +9,7 @@ from benchmarks import page
 from benchmarks.common import SHARED_DATA, Table, flags, require, run_module
 from benchmarks.machine import this_run
 from benchmarks.texts import vocabulary, write_corpus
-from bert_jax.rows.order import Plan
+from bert_jax.rows.order import Batching
 from bert_jax.rows.pipeline import training_batches
 from bert_jax.rows.records import open_records
 from bert_jax.system.tensorflow import tensorflow
@@ -31,7 +31,9 @@ def main() -> None:
             "bert_jax.prepare", "--config", "pretrain", "--output", folder / "r", *flags(keys)
         )
         shards = open_records(folder / "r").splits["train"]
-        plan = Plan.create(shards, round(2048 * shards.audit["examples"] / shards.audit["rows"]))
+        plan = Batching.create(
+            shards, round(2048 * shards.audit["examples"] / shards.audit["rows"])
+        )
         for epoch in range(2):  # From the second on, rows are also repacked.
             steps = range(epoch * plan.steps_per_epoch, (epoch + 1) * plan.steps_per_epoch)
             start = time.perf_counter()

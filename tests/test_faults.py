@@ -22,9 +22,12 @@ from bert_jax.system.tensorflow import has_tensorflow
 from bert_jax.training.writers import read_metrics
 from tests import interrupting
 
-pytestmark = pytest.mark.skipif(not has_tensorflow(), reason="TensorFlow is absent")
-# Orbax abandons the other arrays when one is damaged.
-pytestmark = [pytestmark, pytest.mark.filterwarnings("ignore:Exception ignored in")]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not has_tensorflow(), reason="TensorFlow is absent"),
+    # Orbax abandons the other arrays when one is damaged.
+    pytest.mark.filterwarnings("ignore:Exception ignored in"),
+]
 PHASES = {  # the verb, and the paths that it touches in that phase
     "prepare": ("prepare", r"records\.partial"),
     "training": ("train", r"^a step$"),
@@ -270,16 +273,16 @@ def test_parameters_that_turn_nan_never_reach_a_checkpoint_or_the_model(
     """Even in the last step, whose own loss is still finite."""
     import jax
 
-    from bert_jax.fitting.trainer import Run
+    from bert_jax.fitting.trainer import Trainer
 
-    (workdir, extend), step = finished, Run.step
+    (workdir, extend), step = finished, Trainer.step
     model = (workdir / "model/model.safetensors").read_bytes()
 
     def poisoned(*arguments):
         state, report = step(*arguments)
         return jax.tree.map(lambda x: x * float("nan") if x.ndim else x, state), report
 
-    monkeypatch.setattr(Run, "step", poisoned)
+    monkeypatch.setattr(Trainer, "step", poisoned)
     with pytest.raises(bert_jax.UserError, match="diverged"):
         extend(steps)
     assert Workdir(workdir).last_step == 20

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 
 def benchmark(*arguments):
     sizes = "--sizes", "tiny", "--tokens", "1024", "--texts", "64"

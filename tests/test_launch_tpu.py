@@ -16,7 +16,10 @@ TOOLS = """bash cat cp dirname flock git gzip mkdir mv nohup pkill rm sed setsid
 tee touch wc"""
 BUCKET = "--workdir", "gs://bucket/run"
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the workers run Linux")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="the workers run Linux"),
+]
 
 # Files in $CLOUD steer the fakes:
 # - `state` and `request` hold the states of the node and of its queued resource, if they exist.
@@ -461,7 +464,8 @@ def test_restarts_without_a_new_checkpoint_are_bounded(cloud, log):
 
 
 @pytest.mark.parametrize(
-    ("words", "source"), [("Resuming from", "running.py"), ("Stopped and saved at", "errors.py")]
+    ("words", "source"),
+    [("Resuming from", "fitting/trainer.py"), ("Stopped and saved at", "errors.py")],
 )
 def test_restarts_that_make_progress_are_not_bounded(cloud, words, source):
     assert f"{words} step {{" in (SCRIPTS.parent / "bert_jax" / source).read_text()

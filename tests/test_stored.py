@@ -32,6 +32,7 @@ def test_a_model_and_a_checkpoint_compute_what_they_did(expected, step):
         assert model.evaluate("corpus.txt")["loss"] == pytest.approx(expected["loss"], abs=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not has_tensorflow(), reason="TensorFlow is absent")
 def test_a_run_resumes_from_its_records_by_the_same_command(expected):
     bert_jax.fit(

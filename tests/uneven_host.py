@@ -9,6 +9,7 @@ from bert_jax import train
 from bert_jax.cli import command
 from bert_jax.devices import hosts
 from bert_jax.fitting import fit as fitting
+from bert_jax.fitting.dataset import Preparation
 from bert_jax.rows import cooccurrence
 from bert_jax.training.evaluation import Evaluator
 
@@ -30,17 +31,17 @@ def only_on_the_leader(function):
     return call
 
 
-def setup_that_compares(*arguments, setup=fitting.Setup):
+def plan_that_compares(*arguments, plan=fitting.make_plan):
     print(f"The least is {hosts.least(2**40 - jax.process_index())}.", file=sys.stderr)
-    return setup(*arguments)
+    return plan(*arguments)
 
 
 if __name__ == "__main__":
     stage = sys.argv.pop(1)
     hosts._BROADCAST_BYTES = 50_001  # so that data takes several parts, of no whole words
-    fitting.Preparation.__init__ = only_on_the_leader(fitting.Preparation.__init__)
+    Preparation.__init__ = only_on_the_leader(Preparation.__init__)
     if stage == "planning":
-        fitting.Setup = late(setup_that_compares)
+        fitting.make_plan = late(plan_that_compares)
     elif stage == "counting":
         cooccurrence.token_vectors = late(cooccurrence.token_vectors)
     else:  # The step and the evaluation are compiled during this call.

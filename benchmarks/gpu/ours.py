@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from itertools import cycle, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -16,14 +16,14 @@ from benchmarks.gpu import inputs
 from benchmarks.gpu.candidates import DEFAULT, Candidate
 from benchmarks.inference_sides import seconds
 from bert_jax.devices.hardware import compiler_options
-from bert_jax.devices.sharding import ROWS, place
+from bert_jax.devices.kinds import Devices
+from bert_jax.devices.sharding import ROWS, make_mesh, place
 from bert_jax.fitting.architecture import starting_point
 from bert_jax.fitting.dataset import Preparation
-from bert_jax.fitting.plan import Setup
+from bert_jax.fitting.plan import make_plan
 from bert_jax.presets import load_settings
 from bert_jax.rows.pipeline import training_batches
-from bert_jax.training.narrowing import Narrowing
-from bert_jax.training.step import initial_state, make_step, state_layout
+from bert_jax.training.encoder_learner import EncoderLearner
 
 Measure = Callable[[], dict[str, float]]
 
@@ -61,15 +61,15 @@ def _steps(preset: str, keys: dict[str, Any], count: int, way: Candidate) -> Mea
     settings = load_settings(preset, keys | {"train.steps": 1000})
     architecture, pretrained = starting_point(settings)
     dataset = Preparation(settings, architecture, pretrained).in_memory()
-    setup = Setup(settings, architecture, dataset)
-    table = Narrowing(setup.task.used_tokens(dataset, setup.config.vocab_size))
-    mesh, layout = setup.mesh, state_layout(table.shapes(setup.shapes), setup.optimizer, setup.mesh)
-    bert = table.bert(setup.bert).clone(kernels=replace(setup.bert.kernels, scan=way.scan))
-    step = make_step(setup.task, bert, setup.optimizer, layout, mesh, setup.accumulation)
+    plan, mesh = make_plan(settings, architecture, dataset, Devices.here()), make_mesh()
+    learner = cast(EncoderLearner, plan.learner)
+    bert = learner.bert.clone(kernels=replace(learner.bert.kernels, scan=way.scan))
+    layout = learner.layout(mesh)
+    step = replace(learner, bert=bert).step(layout, mesh)
 
-    full_steps = range(min(count, max(1, setup.plan.steps_per_epoch - 1)))
-    batches = training_batches(dataset.splits["train"], setup.plan, 0, full_steps)
-    batches = [table.batch(batch).padded(setup.padded_rows) for batch in batches]
+    full_steps = range(min(count, max(1, plan.batching.steps_per_epoch - 1)))
+    batches = training_batches(dataset.splits["train"], plan.batching, 0, full_steps)
+    batches = [learner.narrowing.batch(batch).padded(plan.padded_rows) for batch in batches]
     batches, signals = place(
         (list(islice(cycle(batches), count)), np.zeros(mesh.size, int)), mesh, ROWS
     )
@@ -79,10 +79,10 @@ def _steps(preset: str, keys: dict[str, Any], count: int, way: Candidate) -> Mea
         step = several_steps(step)
     started = time.process_time()
     step = step.lower(layout, batches[0], 0, 0, signals).compile()
-    compiling, params = time.process_time() - started, setup.initial_params(pretrained)
+    compiling, params = time.process_time() - started, plan.start(pretrained)
 
     def measure() -> dict[str, float]:
-        state = initial_state(table.narrow(params), setup.optimizer, mesh)
+        state = learner.state(learner.narrowing.narrow(params)[0], mesh)
         for chosen in (batches[:3], batches):
             start, reports = time.perf_counter(), []
             for number, batch in enumerate(chosen):

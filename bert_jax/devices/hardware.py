@@ -65,7 +65,7 @@ def require_usable_gpu() -> None:
 def compiler_options() -> dict[str, Any]:
     """On a GPU, cuBLAS alone is faster than with Triton's products, and compiles in half the time.
     Merging the attention's three products would only add a copy."""
-    if jax.default_backend() != "gpu":
+    if jax.default_backend() != "gpu":  # No option of fusion or scheduling is faster on a CPU.
         return {}
     return {"xla_gpu_enable_triton_gemm": False, "xla_gpu_dot_merger_threshold_mb": 0}
 

@@ -10,7 +10,6 @@ from bert_jax.saved.bundle import Bundle
 from bert_jax.saved.loading import load_bundle
 from bert_jax.system.storage import as_path, read_json
 from bert_jax.tasks import task_type
-from bert_jax.tasks.common.protocol import TableTask
 from bert_jax.text.tokenizer import Tokenizer
 
 _TUNABLE = ("hidden_dropout_prob", "attention_probs_dropout_prob", "initializer_range")
@@ -70,10 +69,23 @@ def starting_point(settings: Settings) -> tuple[Architecture, Bundle | None]:
     _check_origins(settings)
     source = settings.init_from or settings.init_vectors
     pretrained = load_bundle(source) if source else None
-    if pretrained and isinstance(pretrained.task, TableTask) != bool(settings.init_vectors):
+    if pretrained and pretrained.task.kind != ("vectors" if settings.init_vectors else "encoder"):
         kind, key = ("an encoder", "from") if settings.init_vectors else ("vectors", "vectors")
         raise UserError(f"{source} holds {kind}. Give it as init_{key}.")
     return Architecture(settings, pretrained if settings.init_from else None), pretrained
+
+
+def training_config(config: ModelConfig, settings: Settings) -> ModelConfig:
+    """With the dropout that training will use, as far as is known before the data is read."""
+    hidden, attention = settings.train.dropout is not False, settings.train.attention_dropout
+    attention = asks_for_attention_dropout(settings) if attention is None else attention
+    return config.with_dropout(hidden, hidden and attention)
+
+
+def asks_for_attention_dropout(settings: Settings) -> bool:
+    """A rate that merely comes with `init_from` gains nothing, and rules out most fused kernels."""
+    described = settings.model_config and not settings.init_from
+    return bool(settings.model.get("attention_probs_dropout_prob") or described)
 
 
 def _check_origins(settings: Settings) -> None:

@@ -5,9 +5,10 @@ from contextlib import contextmanager
 
 from bert_jax.config import Settings, flatten
 from bert_jax.errors import UserError
-from bert_jax.fitting.plan import Setup
-from bert_jax.rows.hashes import Hashes, changed_since_partial_hashes
+from bert_jax.fitting.plan import Plan
+from bert_jax.rows.hashes import Hashes, changed_since_partial_hashes, input_hashes, weights_hash
 from bert_jax.rows.records import is_records
+from bert_jax.saved.bundle import Bundle
 from bert_jax.saved.loading import load_blueprint
 from bert_jax.saved.workdir import FORMAT_VERSION, FREE_KEYS, Workdir, shapes_records
 from bert_jax.system.locks import locked
@@ -68,7 +69,17 @@ def as_first_read(folder: Workdir, settings: Settings) -> Settings:
     return settings.with_defaults(then) if is_read else settings
 
 
-def check_inputs(folder: Workdir, settings: Settings, inputs: Hashes) -> None:
+def checked_inputs(folder: Workdir, settings: Settings, pretrained: Bundle | None) -> Hashes:
+    """The hashes of the data and of any pretrained weights, unless they have changed."""
+    inputs = input_hashes(settings.data, folder.stored().get("inputs", {}))
+    if pretrained:
+        key = "init_from" if settings.init_from else "init_vectors"
+        inputs[key] = {"content": weights_hash(pretrained.params)}
+    _check_inputs(folder, settings, inputs)
+    return inputs
+
+
+def _check_inputs(folder: Workdir, settings: Settings, inputs: Hashes) -> None:
     """Refuses files that have changed since work was done with them."""
     if not folder.has_trained:
         if not folder.records.exists():
@@ -88,7 +99,7 @@ def claimed(folder: Workdir, settings: Settings, inputs: Hashes) -> Iterator[Cal
     with locked(folder.path, folder.path / ".lock") as confirm:
         check_settings(folder, settings)  # again, since another run may have come and gone
         if "inputs" in folder.stored():
-            check_inputs(folder, settings, inputs)
+            _check_inputs(folder, settings, inputs)
         first = {"format_version": FORMAT_VERSION, "settings": settings.flat()}
         identity = (folder.stored() if folder.has_trained else first) | {"inputs": inputs}
         if identity != folder.stored():
@@ -96,16 +107,16 @@ def claimed(folder: Workdir, settings: Settings, inputs: Hashes) -> Iterator[Cal
         yield confirm
 
 
-def check_model(folder: Workdir, setup: Setup) -> None:
+def check_model(folder: Workdir, plan: Plan) -> None:
     """Keys may name files, such as `tokenizer`, that have changed since."""
     if not (folder.has_trained and folder.blueprint.exists()):
         return
-    then, now = load_blueprint(folder), setup.task
-    audit = setup.dataset.splits["train"].audit
+    then, now = load_blueprint(folder), plan.task
+    audit = plan.dataset.splits["train"].audit
     earlier = folder.stored().get("data", {"train": audit})["train"]
     same = {
         "number of tokens": earlier["tokens"] == audit["tokens"],
-        "architecture": then.config == setup.config,
+        "architecture": then.config == plan.config,
         "tokenizer": then.task.tokenizer.fingerprint == now.tokenizer.fingerprint,
         "list of labels": then.task.details.get("labels") == now.details.get("labels"),
     }

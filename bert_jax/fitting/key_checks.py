@@ -1,10 +1,15 @@
-"""Refusing config keys that would change nothing, before any work is done."""
+"""Refusing config keys that would change nothing or cannot be met, before any work is done."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from bert_jax.config import Settings, unknown
+from bert_jax.devices.kernels import choose_precision, usable_attention
+from bert_jax.devices.kinds import Devices
+from bert_jax.devices.sharding import mesh_outline
 from bert_jax.errors import UserError
+from bert_jax.fitting.architecture import training_config
+from bert_jax.model.config import ModelConfig
 from bert_jax.presets import asked_keys
 from bert_jax.saved.loading import load_bundle
 from bert_jax.tasks import task_type
@@ -21,6 +26,15 @@ def check_keys(settings: Settings, begun_with: Mapping[str, Any] | None = None) 
     refuse_idle(settings, idle, accepted)
     if settings.train.metric:
         require_metric(settings.train.metric, task.metrics)
+
+
+def check_training(settings: Settings, draft: ModelConfig, devices: Devices) -> None:
+    from bert_jax.training.optimizer import optimizer_factory  # `prepare` does not wait for optax.
+
+    optimizer_factory(settings.train.optimizer)
+    mesh_outline(devices.count, settings.mesh.fsdp)
+    precision = choose_precision(devices, settings.train.precision)
+    usable_attention(training_config(draft, settings), devices, precision, settings.train.attention)
 
 
 def refuse_idle(settings: Settings, idle: Mapping[str, str], accepted: Mapping[str, Any]) -> None:

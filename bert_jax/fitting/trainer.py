@@ -1,4 +1,4 @@
-"""A planned run at work: restoring or starting, the loop, and the saved model."""
+"""A planned run at work: its first state, its steps and pauses, and the model that it leaves."""
 
 import dataclasses
 import functools
@@ -7,17 +7,24 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from itertools import chain, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from bert_jax.batch import Batch
-from bert_jax.devices import hardware
-from bert_jax.devices.hosts import is_leader
-from bert_jax.devices.sharding import ROWS, layout_of, own_rows, place, place_own_rows, to_host
-from bert_jax.errors import Diverged, UserError
-from bert_jax.fitting.plan import Setup
+from bert_jax.devices import hardware, hosts
+from bert_jax.devices.sharding import (
+    ROWS,
+    layout_of,
+    make_mesh,
+    own_rows,
+    place,
+    place_own_rows,
+    to_host,
+)
+from bert_jax.errors import Diverged, Interrupted, UserError
+from bert_jax.fitting.plan import Plan
 from bert_jax.model.bert import Params
 from bert_jax.rows.pipeline import prefetch, training_batches
 from bert_jax.saved.bundle import Bundle
@@ -30,146 +37,188 @@ from bert_jax.training.checkpoint import Checkpoints
 from bert_jax.training.evaluation import Assessment, Evaluator
 from bert_jax.training.journal import Journal, Progress
 from bert_jax.training.loop import train_loop
-from bert_jax.training.narrowing import Narrowing
-from bert_jax.training.step import Report, State, initial_state, make_step, state_layout
+from bert_jax.training.narrowing import Widen
+from bert_jax.training.step import Report, State
 from bert_jax.training.tracing import traced
 from bert_jax.training.writers import Writers, describe_metrics
 
 
-class Run:
+class Standing(NamedTuple):
+    """Where a run stands between two steps."""
+
+    state: State
+    widen: Widen
+    progress: Progress
+    best: Best
+
+
+class Trainer(ExitStack):
+    """Entering it starts to compile the step, which goes on while the first state is made."""
+
     def __init__(
-        self,
-        setup: Setup,
-        folder: Workdir,
-        started: float,
-        confirm_claim: Callable[[], None] | None,
+        self, plan: Plan, folder: Workdir, started: float, confirm_claim: Callable[[], None]
     ) -> None:
-        self._confirm_claim = confirm_claim or (lambda: None)
-        self._setup, self._folder, self._started = setup, folder, started
-        self._train = setup.settings.train
-        self._table = Narrowing(setup.task.used_tokens(setup.dataset, setup.config.vocab_size))
-        self._layout = state_layout(self._table.shapes(setup.shapes), setup.optimizer, setup.mesh)
-        self._evaluator = Evaluator(setup.task, setup.bert, setup.mesh, setup.rows_per_evaluation)
-        self._checkpoints = Checkpoints(folder.checkpoints, self._train.keep_checkpoints)
-        self._progress, self._best = Progress(), Best(self._train.metric or setup.task.metric)
-        self._writers: Writers | None = None
-        self._step: Callable[..., tuple[State, Report]]
-        mesh = setup.mesh
-        self._signals = functools.cache(
-            lambda number: place(np.full(mesh.size, number), mesh, ROWS)
-        )
+        super().__init__()
+        self._plan, self._folder, self._confirm_claim = plan, folder, confirm_claim
+        self._regimen, self._learner, self._started = plan.regimen, plan.learner, started
+        self._mesh = mesh = make_mesh(plan.settings.mesh.fsdp)
+        self._layout = plan.learner.layout(mesh)
+        rows = max(plan.rows_per_pass, hardware.inference_rows(plan.batching.row_length))
+        self._evaluator = Evaluator(plan.task, plan.learner.forward, mesh, rows)
+        self._signals = functools.cache(lambda each: place(np.full(mesh.size, each), mesh, ROWS))
 
-    def complete(self, pretrained: Bundle | None) -> dict[str, Any]:
-        """Trains to the end, saves the model, and returns the summary."""
-        with self._checkpoints, self._explaining_memory():
-            scores = self._save_model(self._trained(pretrained))
-        return self._summarize(scores)
+    def __enter__(self) -> "Trainer":
+        with ExitStack() as opened:
+            hosts.connect(self._mesh)
+            keep = self._regimen.keep_checkpoints
+            self._checkpoints = opened.enter_context(Checkpoints(self._folder.checkpoints, keep))
+            opened.enter_context(self._explaining_memory())
+            batches = self._checkpoints.watching(self._read_batches())
+            first, step = list(islice(batches, 1)), self._learner.step(self._layout, self._mesh)
+            lowered = [step.lower(self._layout, batch, 0, 0, self._signals(0)) for batch in first]
+            thread = opened.enter_context(ThreadPoolExecutor(1))
+            self._compiling = [thread.submit(program.compile) for program in lowered]
+            self._batches: Iterator[Batch] = chain(first, batches)
+            self.push(opened.pop_all())
+        return self
 
-    def _trained(self, pretrained: Bundle | None) -> State:
-        setup, folder, done = self._setup, self._folder, self._folder.last_step
+    def start(self, params: Params) -> Standing:
+        plan, folder = self._plan, self._folder
+        if hosts.is_leader():
+            remove_folder(folder.blueprint)
+            Bundle(plan.config, plan.task, {}, plan.origin()).save(folder.blueprint)
+        params, widen = self._learner.narrowing.narrow(params)
+        state = self._learner.state(params, self._mesh)
+        return Standing(state, widen, Progress(), Best(self._regimen.metric))
+
+    def restore(self) -> Standing:
+        done, best = self._folder.last_step, Best(self._regimen.metric)
+        say(f"Resuming from step {done:,}.")
+        layout = self._layout._replace(params=layout_of(self._learner.shapes, self._mesh))
+        state, notes, better = self._checkpoints.restore(done, layout)
+        if (noted := notes.pop("best"))["scores"]:
+            best = best.considering(noted["step"], noted["scores"], better or state.params)
+        params, widen = self._learner.narrowing.narrow(state.params)
+        self._started -= notes["wall_seconds"]
+        state = state._replace(params=place(params, self._mesh))
+        return Standing(state, widen, Progress(**notes), best)
+
+    def train(self, standing: Standing) -> Standing:
+        """Until the last step, or until `train.patience` has run out."""
+        regimen, (state, widen, progress, best) = self._regimen, standing
         with ExitStack() as outlets:
-            with self._compiling(self._checkpoints.watching(self._batches(done))) as batches:
-                state = self._restore() if done else self._start(pretrained)
-                if pretrained:  # Every caller holds it, and it would double the memory.
-                    pretrained.params.clear()
-                if is_leader():
-                    writers = Writers(folder.metrics, folder.tensorboard, done, setup.steps)
-                    self._writers = outlets.enter_context(writers)
-                if held_out := setup.dataset.splits.get("eval"):
-                    self._evaluator.prepare(self._whole(state).params, held_out)
-            if self.is_stale():
-                return state
-            if self._train.profile and is_leader():
-                tracing = traced(batches, self._train.profile, folder.profile)
-                batches = outlets.enter_context(closing(tracing))
-            peak_speed = setup.peak_tokens_per_second
-            journal = Journal(self._progress, self._writers, setup.steps, peak_speed)
-            return train_loop(state, batches, setup.steps, self._train, journal, self)
+            writers = self._open_writers(outlets, progress.step)
+            self._finish_compiling(standing)
+            if best.is_stale(progress.step, regimen):
+                return standing
+            journal = Journal(progress, writers, regimen.steps, self._plan.peak_tokens_per_second)
+            loop = train_loop(self.step, state, self._traced_batches(outlets), regimen, journal)
+            for pause in outlets.enter_context(closing(loop)):
+                state, scores = pause.state, dict[str, Any]()
+                if pause.evaluating:
+                    scores, best = self._evaluate(widen(state.params), pause.step, best)
+                if pause.logging or pause.evaluating:
+                    journal.log(scores)
+                is_stale = pause.evaluating and best.is_stale(pause.step, regimen)
+                if pause.saving or pause.signal or is_stale:
+                    self._save_checkpoint(Standing(state, widen, progress, best), writers)
+                if is_stale:
+                    break
+                if pause.signal:
+                    raise Interrupted(pause.signal, pause.step)
+        return Standing(state, widen, progress, best)
 
     def step(self, state: State, batch: Batch, done: int, signal: int) -> tuple[State, Report]:
-        return self._step(state, batch, self._train.seed, done, self._signals(signal))
+        compiled = self._compiling[0].result()
+        return compiled(state, batch, self._regimen.seed, done, self._signals(signal))
 
-    def evaluate(self, state: State) -> dict[str, Any]:
-        if "eval" not in self._setup.dataset.splits:
-            return {}
-        params, step = self._table.widen(state.params), self._progress.step
-        scores, find_mistakes = self._assess(params, "eval")
-        self._best.consider(step, scores, params)
-        if self._best.step == step and is_leader() and self._setup.dataset.splits["eval"].inputs:
-            write_json(self._folder.mistakes, {"step": step, "mistakes": find_mistakes()})
+    def save_model(self, standing: Standing) -> dict[str, Any]:
+        """Saves the best parameters, and returns their scores."""
+        plan, folder, (state, widen, progress, best) = self._plan, self._folder, standing
+        if progress.step < self._regimen.steps:
+            say(f"Stopped early: {best.metric} has not improved since step {best.step:,}.")
+        params = best.params or to_host(widen(state.params))
+        if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(params)):
+            raise Diverged("Some parameters are not finite")
+        scores = {"best_step": best.step, "eval": best.scores}
+        if "test" in plan.dataset.splits:
+            scores["test"] = test = self._assess(params, "test").scores
+            say(f"test: {describe_metrics(test)}")
+        scores = {name: value for name, value in scores.items() if value}
+        history = plan.origin() | {"steps": progress.step, "tokens": progress.tokens} | scores
+        if hosts.is_leader():
+            self._confirm_claim()
+            replaced = folder.replaced / f"step-{optional_json(folder.summary).get('steps', 0)}"
+            with whole_folder(folder.model, replaced=replaced) as draft:
+                Bundle(plan.config, plan.task, params, history).write(draft)
         return scores
 
-    def is_stale(self) -> bool:
-        """Whether `train.patience` evaluations have passed without a better score."""
-        patience, waited = self._train.patience, self._progress.step - self._best.step
-        return bool(
-            patience and self._best.scores and waited >= patience * (self._train.eval_every or 1)
-        )
+    def summarize(self, progress: Progress, scores: dict[str, Any]) -> dict[str, Any]:
+        timing = {
+            "steps": progress.step,
+            "tokens": progress.tokens,
+            "tokens_per_second": progress.tokens_per_second,
+            "wall_seconds": time.time() - self._started,
+        }
+        return timing | self._plan.facts() | scores
 
-    def save(self, state: State) -> None:
-        self._confirm_claim()
-        if self._writers:  # A resumed run must find every line up to its checkpoint.
-            self._writers.flush()
-        progress, best = self._progress, self._best
-        hardware.release_memory()
-        state = self._whole(state)
-        progress.wall_seconds = time.time() - self._started
-        notes = dataclasses.asdict(progress) | {"best": {"step": best.step, "scores": best.scores}}
-        self._checkpoints.save(
-            progress.step, state, notes, best.params if best.step < progress.step else None
-        )
-
-    def _whole(self, state: State) -> State:
-        return state._replace(params=place(self._table.widen(state.params), self._setup.mesh))
-
-    @contextmanager
-    def _compiling(self, batches: Iterator[Batch]) -> Iterator[Iterator[Batch]]:
-        """Compiles the step in a thread meanwhile. That is most of a short run's time."""
-        setup, first = self._setup, list(islice(batches, 1))
-        bert = self._table.bert(setup.bert)
-        step = make_step(
-            setup.task, bert, setup.optimizer, self._layout, setup.mesh, setup.accumulation
-        )
-        lowered = [step.lower(self._layout, batch, 0, 0, self._signals(0)) for batch in first]
-        with ThreadPoolExecutor(1) as thread:
-            compiled = [thread.submit(program.compile) for program in lowered]
-            yield chain(first, batches)
-        for future in compiled:
-            self._step = future.result()
-        hardware.release_memory()
-
-    def _start(self, pretrained: Bundle | None) -> State:
-        setup = self._setup
-        if is_leader():
-            remove_folder(self._folder.blueprint)
-            Bundle(setup.config, setup.task, {}, setup.origin()).save(self._folder.blueprint)
-        params = self._table.narrow(setup.initial_params(pretrained))
-        return initial_state(params, setup.optimizer, setup.mesh)
-
-    def _restore(self) -> State:
-        done = self._folder.last_step
-        say(f"Resuming from step {done:,}.")
-        layout = self._layout._replace(params=layout_of(self._setup.shapes, self._setup.mesh))
-        state, notes, params = self._checkpoints.restore(done, layout)
-        best = notes.pop("best")
-        if best["scores"]:
-            self._best.consider(best["step"], best["scores"], params or state.params)
-        self._progress = Progress(**notes)
-        self._started -= self._progress.wall_seconds
-        return state._replace(params=place(self._table.narrow(state.params), self._setup.mesh))
-
-    def _batches(self, done: int) -> Iterator[Batch]:
-        setup = self._setup
-        shards, steps = setup.dataset.splits["train"], range(done, setup.steps)
-        own = own_rows(setup.mesh, setup.padded_rows)
-        batches = map(
-            self._table.batch, training_batches(shards, setup.plan, self._train.seed, steps, own)
-        )
-        placed = (place_own_rows(batch, setup.mesh) for batch in batches)
+    def _read_batches(self) -> Iterator[Batch]:
+        plan, regimen = self._plan, self._regimen
+        shards, steps = plan.dataset.splits["train"], range(self._folder.last_step, regimen.steps)
+        own = own_rows(self._mesh, plan.padded_rows)
+        batches = training_batches(shards, plan.batching, regimen.seed, steps, own)
+        narrowed = map(self._learner.narrowing.batch, batches)
+        placed = (place_own_rows(batch, self._mesh) for batch in narrowed)
         if hardware.steps_ahead():
             return prefetch(placed)
         # On a CPU a thread would only take a core from the step, which can read NumPy's memory.
-        return placed if jax.process_count() > 1 else batches
+        return placed if jax.process_count() > 1 else narrowed
+
+    def _traced_batches(self, outlets: ExitStack) -> Iterator[Batch]:
+        if not (self._regimen.profile and hosts.is_leader()):
+            return self._batches
+        tracing = traced(self._batches, self._regimen.profile, self._folder.profile)
+        return outlets.enter_context(closing(tracing))
+
+    def _open_writers(self, outlets: ExitStack, done: int) -> Writers | None:
+        if not hosts.is_leader():
+            return None
+        metrics, board = self._folder.metrics, self._folder.tensorboard
+        return outlets.enter_context(Writers(metrics, board, done, self._regimen.steps))
+
+    def _finish_compiling(self, standing: Standing) -> None:
+        if held_out := self._plan.dataset.splits.get("eval"):
+            params = place(standing.widen(standing.state.params), self._mesh)
+            self._evaluator.prepare(params, held_out)
+        for compiling in self._compiling:
+            compiling.result()
+        hardware.release_memory()
+
+    def _evaluate(self, params: Params, step: int, best: Best) -> tuple[dict[str, Any], Best]:
+        if not (held_out := self._plan.dataset.splits.get("eval")):
+            return {}, best
+        scores, find_mistakes = self._assess(params, "eval")
+        best = best.considering(step, scores, params)
+        if best.step == step and hosts.is_leader() and held_out.inputs:
+            write_json(self._folder.mistakes, {"step": step, "mistakes": find_mistakes()})
+        return scores, best
+
+    def _assess(self, params: Params, split: str) -> Assessment:
+        task, dataset = self._plan.task, self._plan.dataset
+        found = self._evaluator(place(params, self._mesh), dataset.splits[split])
+        return found._replace(scores=found.scores | task.baselines(dataset, split))
+
+    def _save_checkpoint(self, standing: Standing, writers: Writers | None) -> None:
+        state, widen, progress, best = standing
+        self._confirm_claim()
+        if writers:  # A resumed run must find every line up to its checkpoint.
+            writers.flush()
+        hardware.release_memory()
+        whole = state._replace(params=place(widen(state.params), self._mesh))
+        notes = dataclasses.asdict(progress) | {"wall_seconds": time.time() - self._started}
+        notes["best"] = {"step": best.step, "scores": best.scores}
+        better = best.params if best.step < progress.step else None
+        self._checkpoints.save(progress.step, whole, notes, better)
 
     @contextmanager
     def _explaining_memory(self) -> Iterator[None]:
@@ -178,57 +227,11 @@ class Run:
         except (jax.errors.JaxRuntimeError, ValueError) as error:
             if "RESOURCE_EXHAUSTED" not in str(error):
                 raise
-            rows, remedy = (
-                self._setup.rows_per_pass,
-                "--config.train.remat=true, or mesh.fsdp on more devices",
-            )
+            rows = self._plan.rows_per_pass
+            remedy = "--config.train.remat=true, or mesh.fsdp on more devices"
             if rows > 1:
-                remedy = f"--config.train.accumulation={2 * self._setup.accumulation}"
+                remedy = f"--config.train.accumulation={2 * self._learner.accumulation}"
             raise UserError(
                 f"A pass of {rows:,} rows does not fit in a device's memory. Add {remedy}. "
                 "The result stays the same."
             ) from None
-
-    def _assess(self, params: Params, split: str) -> Assessment:
-        setup = self._setup
-        found = self._evaluator(place(params, setup.mesh), setup.dataset.splits[split])
-        return found._replace(scores=found.scores | setup.task.baselines(setup.dataset, split))
-
-    def _save_model(self, state: State) -> dict[str, Any]:
-        """Saves the best parameters, and returns their scores."""
-        setup, best, progress = self._setup, self._best, self._progress
-        if progress.step < setup.steps:
-            say(f"Stopped early: {best.metric} has not improved since step {best.step:,}.")
-        params = best.params or to_host(self._table.widen(state.params))
-        if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(params)):
-            raise Diverged("Some parameters are not finite")
-        scores = {"best_step": best.step, "eval": best.scores}
-        if "test" in setup.dataset.splits:
-            scores["test"] = test = self._assess(params, "test").scores
-            say(f"test: {describe_metrics(test)}")
-        scores = {name: value for name, value in scores.items() if value}
-        history = setup.origin() | {"steps": progress.step, "tokens": progress.tokens} | scores
-        if is_leader():
-            folder = self._folder
-            self._confirm_claim()
-            replaced = folder.replaced / f"step-{optional_json(folder.summary).get('steps', 0)}"
-            with whole_folder(folder.model, replaced=replaced) as draft:
-                Bundle(setup.config, setup.task, params, history).write(draft)
-        return scores
-
-    def _summarize(self, scores: dict[str, Any]) -> dict[str, Any]:
-        setup, progress = self._setup, self._progress
-        summary = (
-            {
-                "steps": progress.step,
-                "tokens": progress.tokens,
-                "tokens_per_second": progress.tokens_per_second,
-                "wall_seconds": time.time() - self._started,
-            }
-            | setup.facts()
-            | scores
-        )
-        if is_leader():
-            write_json(self._folder.summary, summary)
-        say(f"Saved the model in {self._folder.model}")
-        return summary

@@ -1,28 +1,30 @@
 """`load`, and a loaded encoder as Python users see it."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
+from jax.sharding import Mesh
 
 from bert_jax.batch import Examples
 from bert_jax.config import Keep, PoolingName, PrecisionName, convert
 from bert_jax.devices import hardware
 from bert_jax.errors import UserError
 from bert_jax.inference.arguments import Texts, to_encode, to_predict
+from bert_jax.inference.batching import Runner
 from bert_jax.inference.model import Loaded, in_chunks
 from bert_jax.inference.screening import Losses
 from bert_jax.inference.vectors import VectorModel
 from bert_jax.interop.sentence_transformers import Recipe
+from bert_jax.model.bert import Params
 from bert_jax.readers.inputs import Input
 from bert_jax.rows.chunks import chunked
 from bert_jax.rows.truncation import encode_inputs
 from bert_jax.saved.bundle import Bundle
 from bert_jax.saved.loading import load_bundle
 from bert_jax.tasks.common.head import Head
-from bert_jax.tasks.common.protocol import TableTask
 from bert_jax.tasks.common.vectors import (
     Pooled,
     WordStates,
@@ -40,7 +42,7 @@ def load(model: str | Path, precision: PrecisionName = "auto", step: int | None 
     """
     hardware.tune_process()
     bundle, precision = load_bundle(model, step), convert("precision", precision, PrecisionName)
-    return (VectorModel if isinstance(bundle.task, TableTask) else Model)(bundle, precision)
+    return {"encoder": Model, "vectors": VectorModel}[bundle.task.kind](bundle, precision)
 
 
 class Model(Loaded):
@@ -51,6 +53,20 @@ class Model(Loaded):
         self._predictor = lru_cache(maxsize=8)(
             lambda **options: self.task.predictor(self.config, **options)
         )
+
+    @cached_property
+    def _runner(self) -> Runner:
+        return Runner(self._bundle, self._precision)
+
+    @cached_property
+    def _exact_runner(self) -> Runner:
+        return Runner(self._bundle, "float32") if self._precision == "auto" else self._runner
+
+    def _for_evaluation(self) -> tuple[Callable, Mesh, Params]:
+        from bert_jax.training.evaluation import through_encoder
+
+        runner = self._exact_runner
+        return partial(through_encoder, runner.bert), runner.mesh, runner.params
 
     def _predictions(self, inputs: Iterable[Input], **options: Any) -> Iterator[Any]:
         head: Head = self._predictor(**options)

@@ -2,21 +2,21 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
+from jax.sharding import Mesh
 
 from bert_jax.config import DataSettings, PoolingName, PrecisionName, convert, key_types
 from bert_jax.devices import hardware
 from bert_jax.errors import UserError
 from bert_jax.inference.arguments import Texts, to_encode, to_predict
-from bert_jax.inference.batching import Runner
 from bert_jax.inference.screening import Screen
-from bert_jax.model.bert import count_parameters
+from bert_jax.model.bert import Params, count_parameters
 from bert_jax.readers.inputs import Input
 from bert_jax.rows.chunks import chunked
 from bert_jax.saved.bundle import Bundle
@@ -114,8 +114,15 @@ class Loaded(ABC):
             raise UserError("This model has no head to evaluate. Fine-tune it first.")
         shards = read_split(task, str(source), data, self.config)
         self._screen.check_split(shards, task.max_length)
-        runner, rows = self._exact_runner, hardware.inference_rows(shards.row_length)
-        return Evaluator(task, runner.bert, runner.mesh, rows)(runner.params, shards).scores
+        (forward, mesh, params), rows = (
+            self._for_evaluation(),
+            hardware.inference_rows(shards.row_length),
+        )
+        return Evaluator(task, forward, mesh, rows)(params, shards).scores
+
+    @abstractmethod
+    def _for_evaluation(self) -> tuple[Callable, Mesh, Params]:
+        """An `evaluation.Forward`, and the parameters on their devices."""
 
     def save(self, folder: str | Path) -> None:
         """Writes the model's folder, which must be new, and reads it back to check it."""
@@ -130,14 +137,6 @@ class Loaded(ABC):
     @cached_property
     def _screen(self) -> Screen:
         return Screen(self._bundle)
-
-    @cached_property
-    def _runner(self) -> Runner:
-        return Runner(self._bundle, self._precision)
-
-    @cached_property
-    def _exact_runner(self) -> Runner:
-        return Runner(self._bundle, "float32") if self._precision == "auto" else self._runner
 
 
 def in_chunks(inputs: Iterable[Input]) -> Iterator[list[Input]]:

@@ -1,15 +1,18 @@
 """Loaded static vectors, as Python users see them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from jax.sharding import Mesh
 
 from bert_jax.config import Count, PoolingName, PrecisionName, convert
+from bert_jax.devices.sharding import WHOLE, make_mesh, place
 from bert_jax.errors import UserError
 from bert_jax.inference.model import Loaded, in_chunks
 from bert_jax.interop.word2vec import learned_ids
+from bert_jax.model.bert import Params
 from bert_jax.readers.inputs import Input
 from bert_jax.saved.bundle import Bundle
 from bert_jax.system.console import say
@@ -51,6 +54,12 @@ class VectorModel(Loaded):
         for word, sign in ((first, -1), (second, 1), (third, 1)):
             weights[word] += sign
         return self._around(weights, top_k)
+
+    def _for_evaluation(self) -> tuple[Callable, Mesh, Params]:
+        from bert_jax.training.evaluation import through_vectors
+
+        mesh = make_mesh()
+        return through_vectors, mesh, place(self._bundle.params, mesh, WHOLE)
 
     def _predictions(self, inputs: Iterable[Input], **options: Any) -> Iterator[Any]:
         """The nearest words to each input; none for one without a vector."""

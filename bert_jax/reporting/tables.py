@@ -12,13 +12,13 @@ _MOST_CONFUSED = 20
 _MOST_LABELS = 50
 
 
-class Table(NamedTuple):
+class Grid(NamedTuple):
     columns: list[Any]
     rows: dict[str, list[Any]]  # None where a column lacks the row
     left_out: int = 0  # rows
 
 
-def scores_table(runs: Sequence[Run]) -> Table:
+def scores_table(runs: Sequence[Run]) -> Grid:
     """The single figures. A column is a run's place and a split."""
     return _from_columns(
         {
@@ -29,7 +29,7 @@ def scores_table(runs: Sequence[Run]) -> Table:
     )
 
 
-def audit_table(runs: Sequence[Run]) -> Table:
+def audit_table(runs: Sequence[Run]) -> Grid:
     return _from_columns(
         {
             (place, split): flatten(audit)
@@ -39,7 +39,7 @@ def audit_table(runs: Sequence[Run]) -> Table:
     )
 
 
-def config_table(runs: Sequence[Run]) -> Table:
+def config_table(runs: Sequence[Run]) -> Grid:
     """Without the keys that no run sets."""
     table = _from_columns(
         {
@@ -51,17 +51,17 @@ def config_table(runs: Sequence[Run]) -> Table:
     return table._replace(rows={key: table.rows[key] for key in keys})
 
 
-def differences(table: Table) -> Table:
+def differences(table: Grid) -> Grid:
     return table._replace(rows={key: row for key, row in table.rows.items() if len({*row}) > 1})
 
 
-def label_tables(scores: dict[str, Any]) -> dict[str, Table]:
+def label_tables(scores: dict[str, Any]) -> dict[str, Grid]:
     return {
         name: _label_table(x) for name, x in scores.items() if _by_label(x) and name != _CONFUSION
     }
 
 
-def confusion_table(scores: dict[str, Any]) -> Table:
+def confusion_table(scores: dict[str, Any]) -> Grid:
     """Of many labels, the most confused; then each row ends in the count of all the others."""
     counts = scores.get(_CONFUSION, {})
     errors: Counter[str] = Counter()
@@ -73,10 +73,10 @@ def confusion_table(scores: dict[str, Any]) -> Table:
     rows = {true: [counts[true][predicted] for predicted in labels] for true in labels}
     if left_out := len(counts) - len(labels):
         rows = {true: [*row, sum(counts[true].values()) - sum(row)] for true, row in rows.items()}
-    return Table(labels, rows, left_out)
+    return Grid(labels, rows, left_out)
 
 
-def _label_table(scores: dict[str, dict[str, float]]) -> Table:
+def _label_table(scores: dict[str, dict[str, float]]) -> Grid:
     """Of many labels, the most missed. The lowest scores would be those of the rarest."""
     labels = list(scores)
     if len(labels) > _MOST_LABELS:
@@ -84,13 +84,13 @@ def _label_table(scores: dict[str, dict[str, float]]) -> Table:
         del labels[_MOST_LABELS:]
     names = list(dict.fromkeys(name for label in labels for name in scores[label]))
     rows = {label: [scores[label].get(name) for name in names] for label in labels}
-    return Table(names, rows, len(scores) - len(labels))
+    return Grid(names, rows, len(scores) - len(labels))
 
 
-def _from_columns(columns: dict[Any, dict[str, Any]]) -> Table:
+def _from_columns(columns: dict[Any, dict[str, Any]]) -> Grid:
     names = dict.fromkeys(name for column in columns.values() for name in column)
     rows = {name: [column.get(name) for column in columns.values()] for name in names}
-    return Table(list(columns), rows)
+    return Grid(list(columns), rows)
 
 
 def _by_label(score: Any) -> bool:

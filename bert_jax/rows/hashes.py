@@ -3,12 +3,14 @@
 import hashlib
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import google_crc32c
 
-from bert_jax.config import DataSettings
+from bert_jax.config import DataSettings, Settings
+from bert_jax.errors import UserError
 from bert_jax.model.bert import Params, by_path
 from bert_jax.readers.files import expand, whole_source
 from bert_jax.readers.tables.tfds import is_tfds
@@ -30,8 +32,7 @@ def input_hashes(data: DataSettings, earlier: Hashes) -> Hashes:
     """Files that the system has not seen written since `earlier` are not read again."""
     hashes = {}
     for key, source in _sources(data).items():
-        # A manifest holds the checksum of each shard.
-        files = [whole_source(source) / MANIFEST] if is_records(source) else source_files(source)
+        files = _deciding_files(source)
         stamp = _digest(f"{path} {_stamp(path)}" for path in files)
         if earlier.get(key, {}).get("stamp") == stamp:
             hashes[key] = earlier[key]
@@ -39,6 +40,18 @@ def input_hashes(data: DataSettings, earlier: Hashes) -> Hashes:
             parts = [*_folders(files), *map(_content, files)]
             hashes[key] = {"content": _digest(parts), "stamp": stamp}
     return hashes
+
+
+def stamp_of_run(settings: Settings) -> str:
+    """Changes with any key, and with any write to a file that a key names. It reads no file."""
+    named = settings.init_from, settings.init_vectors, settings.tokenizer, settings.model_config
+    parts = [repr(sorted(settings.flat().items()))]
+    for source in filter(
+        None, (*named, settings.data.label_names, *_sources(settings.data).values())
+    ):
+        with suppress(UserError):  # It names no file, as a model on the hub does not.
+            parts += (f"{path} {_stamp(path)}" for path in _deciding_files(source))
+    return _digest(parts)
 
 
 def weights_hash(params: Params) -> str:
@@ -65,6 +78,11 @@ def changed_since_partial_hashes(data: DataSettings, recorded: Mapping[str, Any]
         if any(recorded.get(name, value) != value for name, value in found.items()):
             changed.append(key)
     return changed
+
+
+def _deciding_files(source: str) -> list[Path]:
+    """A manifest holds the checksum of each shard."""
+    return [whole_source(source) / MANIFEST] if is_records(source) else source_files(source)
 
 
 def _sources(data: DataSettings) -> dict[str, str]:

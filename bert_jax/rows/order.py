@@ -17,7 +17,7 @@ _MOST_LANES = 64
 
 
 @dataclass(frozen=True)
-class Plan:
+class Batching:
     """The shape of every step. It depends on the data and the batch size, never on devices."""
 
     row_length: int
@@ -27,7 +27,7 @@ class Plan:
     steps_per_epoch: int
 
     @classmethod
-    def create(cls, shards: Shards, batch_size: int) -> "Plan":
+    def create(cls, shards: Shards, batch_size: int) -> "Batching":
         total_rows, examples = sum(shards.sizes), shards.audit["examples"]
         rows = min(max(1, round(batch_size * total_rows / examples)), total_rows)
         # Five significant bits are within 3%, and divide evenly among lanes and devices.
@@ -38,9 +38,9 @@ class Plan:
 
 
 class Order:
-    def __init__(self, sizes: Sequence[int], plan: Plan, seed: int) -> None:
-        self.sizes, self.plan, self.seed = np.array(sizes), plan, seed
-        self._lane_edges = np.arange(plan.lanes + 1) * sum(sizes) // plan.lanes
+    def __init__(self, sizes: Sequence[int], batching: Batching, seed: int) -> None:
+        self.sizes, self.batching, self.seed = np.array(sizes), batching, seed
+        self._lane_edges = np.arange(batching.lanes + 1) * sum(sizes) // batching.lanes
         self._epoch = lru_cache(maxsize=1)(self._arrange)
 
     def rows(self, step: int) -> tuple[np.ndarray, np.ndarray]:
@@ -48,9 +48,9 @@ class Order:
 
         The last step of an epoch may have rows whose shard is `EMPTY`.
         """
-        epoch, step = divmod(step, self.plan.steps_per_epoch)
+        epoch, step = divmod(step, self.batching.steps_per_epoch)
         shards, starts = self._epoch(epoch)
-        width = self.plan.rows // self.plan.lanes
+        width = self.batching.rows // self.batching.lanes
         places = self._lane_edges[:-1, None] + step * width + np.arange(width)
         inside = (places < self._lane_edges[1:, None]).ravel()
         turn = np.searchsorted(starts, places.ravel(), side="right") - 1

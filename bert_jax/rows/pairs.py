@@ -11,7 +11,7 @@ import numpy as np
 from bert_jax.rows.packing import frame, pack
 from bert_jax.rows.sentences import split_sentences
 from bert_jax.rows.shards import Chunk
-from bert_jax.rows.spans import Cutter, Span
+from bert_jax.rows.spans import Cutter, Stretch
 from bert_jax.text.tokenizer import Tokenizer
 
 IN_ORDER, SWAPPED, NO_LABEL = 0, 1, -1  # 0 and 1 as in Google's BERT and transformers
@@ -50,7 +50,7 @@ class RowMaker:
 class _Pairs:
     """The two segments of each span, as (start, stop), and its label."""
 
-    def __init__(self, spans: list[Span], cutter: Cutter, chance: random.Random) -> None:
+    def __init__(self, spans: list[Stretch], cutter: Cutter, chance: random.Random) -> None:
         self.spans, self.cutter, self.chance = spans, cutter, chance
         self.first = np.array([span[:2] for span in spans], int).reshape(-1, 2)
         self.second = np.full_like(self.first, -1)

@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from bert_jax.batch import Batch, concatenate
-from bert_jax.rows.order import EMPTY, Order, Plan
+from bert_jax.rows.order import EMPTY, Batching, Order
 from bert_jax.rows.packing import redeal
 from bert_jax.rows.shards import Shards
 
@@ -17,12 +17,12 @@ Item = TypeVar("Item")
 
 
 def training_batches(
-    shards: Shards, plan: Plan, seed: int, steps: range, own: range | None = None
+    shards: Shards, batching: Batching, seed: int, steps: range, own: range | None = None
 ) -> Iterator[Batch]:
-    """The `own` rows of each step, reading only their lanes. Those past the plan's are empty."""
-    own = own or range(plan.rows)
-    blank = functools.cache(lambda: shards.read(0).take(np.arange(0)).padded(0, plan.slots))
-    order = Order(shards.sizes, plan, seed)
+    """The `own` rows of each step, reading only their lanes. Any further rows are empty."""
+    own = own or range(batching.rows)
+    blank = functools.cache(lambda: shards.read(0).take(np.arange(0)).padded(0, batching.slots))
+    order = Order(shards.sizes, batching, seed)
     held: dict[tuple[int, int], Batch] = {}  # the shards that lanes are in, by (epoch, shard)
 
     def load(epoch: int, shard: int) -> Batch:
@@ -31,10 +31,10 @@ def training_batches(
         rows, random = shards.read(shard), order.shuffler(epoch, shard)
         rows = redeal(rows, random) if epoch else rows
         rows = rows.take(random.permutation(rows.rows))
-        return rows.padded(rows.rows, plan.slots)
+        return rows.padded(rows.rows, batching.slots)
 
     for step in steps:
-        epoch = step // plan.steps_per_epoch
+        epoch = step // batching.steps_per_epoch
         sources, places = (array[own.start : own.stop] for array in order.rows(step))
         needed = [shard for shard in np.unique(sources).tolist() if shard != EMPTY]
         held = {(epoch, shard): load(epoch, shard) for shard in needed}

@@ -13,7 +13,7 @@ _GOOD_FILL = 0.98  # Rows this full are not worth cutting further text for.
 _SMALLEST_GAP = 6
 
 
-class Span(NamedTuple):
+class Stretch(NamedTuple):
     start: int
     stop: int
     paired: bool  # whether it will be split in two at one of its sentence starts
@@ -30,7 +30,7 @@ class Cutter:
     sentence_task: str
     row_length: int
 
-    def cut(self, documents: Sequence[tuple[int, int]]) -> tuple[list[Span], np.ndarray]:
+    def cut(self, documents: Sequence[tuple[int, int]]) -> tuple[list[Stretch], np.ndarray]:
         """The spans of documents given as (start, stop), and the row of each."""
         spans = [span for start, stop in documents for span in self._spans(start, stop)]
         lengths = np.array([span.length for span in spans], int)
@@ -38,7 +38,7 @@ class Cutter:
         loads = np.bincount(rows, lengths)
         if not spans or loads.mean() >= _GOOD_FILL * self.row_length:
             return spans, rows
-        contents: list[list[Span]] = [[] for _ in loads]
+        contents: list[list[Stretch]] = [[] for _ in loads]
         for span, row in zip(spans, rows, strict=True):
             contents[row].append(span)
         contents = self._top_up([contents[row] for row in np.argsort(-loads, kind="stable")])
@@ -50,30 +50,30 @@ class Cutter:
         starts = self.sentence_starts
         return starts[bisect_right(starts, start) : bisect_left(starts, stop)]
 
-    def _spans(self, start: int, stop: int) -> Iterator[Span]:
+    def _spans(self, start: int, stop: int) -> Iterator[Stretch]:
         while start < stop:
             span = self._take(start, stop, self.row_length)
             yield span
             start = span.stop
 
-    def _take(self, start: int, stop: int, room: int) -> Span:
+    def _take(self, start: int, stop: int, room: int) -> Stretch:
         """The longest span from `start` that fits the room."""
-        single = Span(start, min(stop, start + room - 2), False)
+        single = Stretch(start, min(stop, start + room - 2), False)
         end = min(stop, start + room - 3)
         if self.sentence_task == "nsp":
-            return Span(start, end, True) if self.splits(start, end) else single
+            return Stretch(start, end, True) if self.splits(start, end) else single
         if self.sentence_task == "sop":
             # A pair holds whole sentences: a ragged edge would show which half came first.
             ends = self.splits(start, end + 1)
             if len(ends) > 1 and self.splits(start - 1, start + 1):
-                return Span(start, ends[-1], True)
+                return Stretch(start, ends[-1], True)
             return single._replace(stop=ends[0]) if ends else single
         return single
 
-    def _top_up(self, rows: list[list[Span]]) -> list[list[Span]]:
+    def _top_up(self, rows: list[list[Stretch]]) -> list[list[Stretch]]:
         """Pours the text of the emptiest rows, which come last, into the gaps of the others."""
         full = 0
-        poured: list[Span] = []
+        poured: list[Stretch] = []
         while full < len(rows) - 1 or poured:
             if full == len(rows):
                 rows.append([])

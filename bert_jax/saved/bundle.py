@@ -11,7 +11,7 @@ from bert_jax.model.bert import Params, count_parameters
 from bert_jax.model.config import ModelConfig
 from bert_jax.system.writing import whole_folder, write_json
 from bert_jax.tasks.common.head import Head
-from bert_jax.tasks.common.protocol import TableTask
+from bert_jax.text.tokenizer import Tokenizer
 
 FORMAT_VERSION = 1
 DETAILS_KEY = "bert_jax"
@@ -43,18 +43,7 @@ class Bundle:
         details = {"format_version": FORMAT_VERSION} | task.details | {"history": self.history}
         tokenizer = task.tokenizer if self.is_imported else task.exported_tokenizer(config)
         tokenizer.save(folder, tokenizer.conventions.length_within(positions))
-        if isinstance(task, TableTask):
-            library, kind = "gensim", "Word2Vec"
-            sizes = {"vocab_size": config.vocab_size, "hidden_size": config.hidden_size}
-            write_json(folder / huggingface.CONFIG_FILE, task.sized(sizes) | {DETAILS_KEY: details})
-            if params:
-                word2vec.write_vectors(folder, params, tokenizer)
-        else:
-            library, kind = "transformers", config.model_type.upper()
-            stock, own = task.architecture(params), {"pad_token_id": tokenizer.pad_id}
-            entries = task.exported_config(config) | self.other_keys | own
-            huggingface.write_config(folder, config, stock, entries | {DETAILS_KEY: details})
-            huggingface.write_weights(folder, params, config, stock)
+        library, kind = _WRITERS[task.kind](self, folder, task, params, tokenizer, details)
         if params:
             self.recipe.write(folder)
             usage = task.predictor(config).usage()
@@ -63,3 +52,29 @@ class Bundle:
             facts = count_parameters(params), tokenizer.describe(), usage, self.history
             card = model_card(library, f"{kind}, {task.describe(config)}", *facts)
             (folder / "README.md").write_text(card, encoding="utf-8")
+
+
+def _write_encoder(
+    bundle: Bundle, folder: Path, task: Head, params: Params, tokenizer: Tokenizer, details: dict
+) -> tuple[str, str]:
+    config, stock = bundle.config, task.architecture(params)
+    own = {"pad_token_id": tokenizer.pad_id, DETAILS_KEY: details}
+    huggingface.write_config(
+        folder, config, stock, task.exported_config(config) | bundle.other_keys | own
+    )
+    huggingface.write_weights(folder, params, config, stock)
+    return "transformers", config.model_type.upper()
+
+
+def _write_vectors(
+    bundle: Bundle, folder: Path, task: Head, params: Params, tokenizer: Tokenizer, details: dict
+) -> tuple[str, str]:
+    sizes = {"vocab_size": bundle.config.vocab_size, "hidden_size": bundle.config.hidden_size}
+    write_json(folder / huggingface.CONFIG_FILE, task.sized(sizes) | {DETAILS_KEY: details})
+    if params:
+        word2vec.write_vectors(folder, params, tokenizer)
+    return "gensim", "Word2Vec"
+
+
+# By `Head.kind`. Each returns the library that opens its files, and a name for the model's card.
+_WRITERS = {"encoder": _write_encoder, "vectors": _write_vectors}

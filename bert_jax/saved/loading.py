@@ -21,7 +21,6 @@ from bert_jax.system.hub import local_folder
 from bert_jax.system.storage import optional_json, read_json, require_version
 from bert_jax.tasks import saved_head
 from bert_jax.tasks.common.head import Head
-from bert_jax.tasks.common.protocol import TableTask
 from bert_jax.text.importers import TOKENIZER_PATTERNS, load_tokenizer
 from bert_jax.text.tokenizer import CONFIG_FILE as TOKENIZER_CONFIG_FILE
 
@@ -93,7 +92,7 @@ def _from_folder(source: str | Path) -> Bundle:
         config = huggingface.read_config(values, source)
         task = _saved_head(folder, values) if DETAILS_KEY in values else None
         tokenizer = task.tokenizer if task else load_tokenizer(folder)
-        if isinstance(task, TableTask):
+        if task and task.kind == "vectors":
             vectors = files((word2vec.VECTORS_FILE, word2vec.CONTEXTS_FILE))
             params = word2vec.read_vectors(vectors, tokenizer)
             return Bundle(config, task, params, values[DETAILS_KEY]["history"])

@@ -47,6 +47,13 @@ class Workdir:
     def has_trained(self) -> bool:
         return bool(self.last_step) or self.model.exists()
 
+    def has_finished(self, stamp: str) -> bool:
+        """Whether its latest start had this stamp, and ran to its end."""
+        latest = self.stored()
+        if latest.get("stamp") != stamp or not self.is_finished:
+            return False
+        return read_json(self.summary)["planned_steps"] == latest["planned_steps"]
+
     def begun_with(self) -> dict[str, Any]:
         """The keys that were set for a run that has a checkpoint."""
         return self.stored().get("settings", {}) if self.last_step else {}
@@ -55,8 +62,8 @@ class Workdir:
         """A run that has begun keeps the choices of its first start, whatever today's defaults."""
         if not self.last_step:
             return settings
-        unrecorded = {"train.dropout": True, "train.attention_dropout": True}  # before each key
-        stored = unrecorded | flatten(read_json(self.config))
+        # Runs of format 2 had no such key, and used the model's attention dropout.
+        stored = {"train.attention_dropout": True} | flatten(read_json(self.config))
         chosen = (key for key in stored if key.startswith("train.") and key not in FREE_KEYS)
         return settings.with_defaults({key: stored[key] for key in chosen})
 
@@ -64,9 +71,9 @@ class Workdir:
         """What the run's latest start recorded."""
         return optional_json(self.identity)
 
-    def store(self, resolved: Settings, plan: dict[str, Any], facts: dict[str, Any]) -> None:
+    def store(self, resolved: Settings, batching: dict[str, Any], facts: dict[str, Any]) -> None:
         write_json(self.config, dataclasses.asdict(resolved))
-        write_json(self.identity, read_json(self.identity) | {"plan": plan} | facts)
+        write_json(self.identity, read_json(self.identity) | {"plan": batching} | facts)
 
 
 def saved_steps(folder: Path) -> list[int]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
+from functools import lru_cache
 from typing import Any, Self
 
 import jax
@@ -34,6 +35,7 @@ from bert_jax.tasks.common.protocol import Mistake, Outcome, Tally
 from bert_jax.text.joining import join, learn_joints
 
 _JOINT_EXAMPLES = 20_000
+_scores_of_copying = lru_cache(maxsize=1)(text_metrics)  # They are the same at every evaluation.
 
 
 @dataclass(frozen=True)
@@ -160,17 +162,21 @@ class Generate(Labelled):
             )
         ]
 
-    def mistakes(self, inputs: Sequence[Input], outputs: Outputs) -> Iterable[Mistake]:
+    def predicted(self, inputs: Sequence[Input], outputs: Outputs) -> list[str]:
+        return self._texts(outputs)
+
+    def mistakes(self, inputs: Sequence[Input], texts: list[str]) -> Iterable[Mistake]:
         """By the share of words that do not match."""
-        for true, guess in zip(_targets(inputs), self._texts(outputs), strict=True):
+        for true, guess in zip(_targets(inputs), texts, strict=True):
             yield Mistake(
                 1 - SequenceMatcher(None, true.split(), guess.split()).ratio(), true, guess
             )
 
-    def score(self, inputs: Sequence[Input], outputs: Outputs) -> dict[str, Any]:
-        targets, sources = _targets(inputs), [item.text for item in inputs]
-        copying = {"copying": text_metrics(targets, sources)}
-        return text_metrics(targets, self._texts(outputs)) | copying
+    def score(self, inputs: Sequence[Input], texts: list[str]) -> dict[str, Any]:
+        targets, sources = tuple(_targets(inputs)), tuple(item.text for item in inputs)
+        return text_metrics(targets, texts) | {
+            "copying": dict(_scores_of_copying(targets, sources))
+        }
 
     def _texts(self, outputs: Outputs) -> list[str]:
         end, joints = self.tokenizer.sep_id, set(self.joints)

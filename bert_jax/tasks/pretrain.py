@@ -27,7 +27,7 @@ from bert_jax.system.console import say
 from bert_jax.tasks.common.fill_mask import FillMask
 from bert_jax.tasks.common.head import Head
 from bert_jax.tasks.common.keys import ENCODER
-from bert_jax.tasks.common.protocol import Outcome, Source, Tally, Task, class_losses
+from bert_jax.tasks.common.protocol import EncoderTask, Outcome, Source, Tally, Task, class_losses
 from bert_jax.tasks.common.unlabelled import Documents, Unlabelled
 from bert_jax.text.tokenizer import Tokenizer
 
@@ -37,7 +37,7 @@ _MOST_EPOCHS = 15  # A small corpus is only memorised after that.
 
 
 @dataclass(frozen=True)
-class Pretrain(Unlabelled):
+class Pretrain(Unlabelled, EncoderTask):
     name = "pretrain"
     keys = (*ENCODER, "data.layout", "data.mask_rate", "data.whole_word", "data.sentence_task")
     metrics = (

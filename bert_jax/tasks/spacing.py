@@ -163,21 +163,21 @@ class Spacing(Tag):
         begins = outputs.per_token["begins"][tagged]
         return features.notes.spaced(begins, self.keep_spaces, self.scripts)
 
-    def mistakes(self, inputs: Sequence[Input], outputs: Outputs) -> Iterable[Mistake]:
+    def mistakes(self, inputs: Sequence[Input], respaced: list[Any]) -> Iterable[Mistake]:
         """Counts the spaces that are missing or too many."""
-        for item, guess in zip(inputs, self._respaced(inputs, outputs), strict=True):
+        for item, guess in zip(inputs, respaced, strict=True):
             true, found = (set(accumulate(map(len, text.split()))) for text in (item.text, guess))
             yield Mistake(
                 len(true ^ found),
                 *(_differing(*texts) for texts in ((item.text, guess), (guess, item.text))),
             )
 
-    def _respaced(self, inputs: Sequence[Input], outputs: Outputs) -> list[str]:
+    def predicted(self, inputs: Sequence[Input], outputs: Outputs) -> list[str]:
         bare = [Input(item.text.replace(" ", "")) for item in inputs]
         return self.decode(bare, self.featurize(bare), outputs)
 
-    def score(self, inputs: Sequence[Input], outputs: Outputs) -> dict[str, Any]:
-        return spacing_metrics([item.text for item in inputs], self._respaced(inputs, outputs))
+    def score(self, inputs: Sequence[Input], respaced: list[Any]) -> dict[str, Any]:
+        return spacing_metrics([item.text for item in inputs], respaced)
 
     def usage(self) -> str:
         return torch_lines.spacing(self.tokenizer, *self.window, SpaceRules.beside(self.scripts))

@@ -146,22 +146,21 @@ class Span(Linear):
             _answer(item.pair or "", *found[1:]) for item, found in zip(inputs, chosen, strict=True)
         ]
 
-    def mistakes(self, inputs: Sequence[Input], outputs: Outputs) -> Iterable[Mistake]:
+    def predicted(self, inputs: Sequence[Input], outputs: Outputs) -> list[Any]:
+        task = self
+        if self.unanswerable is None:
+            task = replace(self, unanswerable=not all(item.label for item in inputs))
+        return task.decode(inputs, self.featurize(inputs), outputs)
+
+    def mistakes(self, inputs: Sequence[Input], predictions: list[Any]) -> Iterable[Mistake]:
         """The surer of an answer, and the less it overlaps, the worse."""
-        for item, found in zip(
-            inputs, self.decode(inputs, self.featurize(inputs), outputs), strict=True
-        ):
+        for item, found in zip(inputs, predictions, strict=True):
             answers = [text for text, _ in item.label or ()]
             overlap = answer_metrics([answers], [found["answer"]], [item.pair or ""])["f1"]
             yield Mistake((1 - overlap) * found["score"], " | ".join(answers), found["answer"])
 
-    def score(self, inputs: Sequence[Input], outputs: Outputs) -> dict[str, Any]:
-        task = self
-        if self.unanswerable is None:
-            task = replace(self, unanswerable=not all(item.label for item in inputs))
-        answers = [
-            found["answer"] for found in task.decode(inputs, self.featurize(inputs), outputs)
-        ]
+    def score(self, inputs: Sequence[Input], predictions: list[Any]) -> dict[str, Any]:
+        answers = [found["answer"] for found in predictions]
         true = [[text for text, _ in item.label or ()] for item in inputs]
         return answer_metrics(true, answers, [item.pair or "" for item in inputs])
 

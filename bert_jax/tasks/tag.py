@@ -190,19 +190,19 @@ class Tag(Categorical):
             )
         return {"entities": found} | prediction
 
-    def mistakes(self, inputs: Sequence[Input], outputs: Outputs) -> Iterable[Mistake]:
+    def predicted(self, inputs: Sequence[Input], outputs: Outputs) -> list[Any]:
+        return self.decode(inputs, self.featurize(inputs), outputs)
+
+    def mistakes(self, inputs: Sequence[Input], predictions: list[Any]) -> Iterable[Mistake]:
         """Counts the units with a wrong tag, and shows those."""
-        for item, found in zip(
-            inputs, self.decode(inputs, self.featurize(inputs), outputs), strict=True
-        ):
+        for item, found in zip(inputs, predictions, strict=True):
             true = self._true_tags(item)
             units = [
                 u for u in zip(found["words"], true, found["tags"], strict=True) if u[1] != u[2]
             ]
             yield Mistake(len(units), *(" ".join(f"{u[0]}/{u[n]}" for u in units) for n in (1, 2)))
 
-    def score(self, inputs: Sequence[Input], outputs: Outputs) -> dict[str, Any]:
-        predictions = self.decode(inputs, self.featurize(inputs), outputs)
+    def score(self, inputs: Sequence[Input], predictions: list[Any]) -> dict[str, Any]:
         true = [self._true_tags(item) for item in inputs]
         return tagging_metrics(
             true, [prediction["tags"] for prediction in predictions], self.labels

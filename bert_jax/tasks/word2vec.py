@@ -13,7 +13,7 @@ from bert_jax.batch import Batch
 from bert_jax.config import Settings, VectorSettings
 from bert_jax.errors import UserError
 from bert_jax.interop.word2vec import VECTORS_FILE
-from bert_jax.model.bert import Bert, Params
+from bert_jax.model.bert import Params
 from bert_jax.model.config import ModelConfig
 from bert_jax.model.noise import RowKeys
 from bert_jax.model.word_vectors import Objective, initial_params
@@ -21,7 +21,7 @@ from bert_jax.rows.chunks import chunked
 from bert_jax.rows.sentence_rows import sentence_rows
 from bert_jax.rows.shards import Chunk, Dataset
 from bert_jax.rows.workers import Jobs
-from bert_jax.tasks.common.protocol import Outcome, Source, TableTask, Tally
+from bert_jax.tasks.common.protocol import Source, Tally, VectorTask
 from bert_jax.tasks.common.unlabelled import Documents, Unlabelled
 from bert_jax.text.tokenizer import Tokenizer
 
@@ -29,7 +29,7 @@ _STEP_TOKENS = 65_536  # A step makes many updates, so this only spreads the cos
 
 
 @dataclass(frozen=True)
-class Word2Vec(TableTask, Unlabelled):
+class Word2Vec(VectorTask, Unlabelled):
     name = "word2vec"
     keys = (
         "data.layout",
@@ -102,9 +102,8 @@ vectors = KeyedVectors.load_word2vec_format(f"{{folder}}/{VECTORS_FILE}")"""
         subsample = settings.vectors.subsample
         return initial_params(counts, config.hidden_size, subsample, settings.train.seed)
 
-    def forward(self, bert: Bert, batch: Batch, keys: RowKeys, training: bool) -> Outcome:
-        tally = Tally(*self._objective.loss(bert.params, batch, keys))
-        return Outcome({"loss": tally}, {})
+    def losses(self, params: Params, batch: Batch, keys: RowKeys) -> dict[str, Tally]:
+        return {"loss": Tally(*self._objective.loss(params, batch, keys))}
 
     def update(
         self, params: Params, batch: Batch, keys: RowKeys, rate: Array

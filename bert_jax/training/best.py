@@ -6,18 +6,26 @@ from typing import Any
 
 from bert_jax.devices.sharding import to_host
 from bert_jax.model.bert import Params
+from bert_jax.training.regimen import Regimen
 
 
-@dataclass
+@dataclass(frozen=True)
 class Best:
     metric: str | None  # None takes the latest.
     step: int = 0
     scores: dict[str, Any] | None = None
     params: Params | None = None  # on the host
 
-    def consider(self, step: int, scores: dict[str, Any], params: Params) -> None:
-        if not (self.metric and self.scores) or self._merit(scores) > self._merit(self.scores):
-            self.step, self.scores, self.params = step, scores, to_host(params)
+    def considering(self, step: int, scores: dict[str, Any], params: Params) -> "Best":
+        if self.metric and self.scores and not self._merit(scores) > self._merit(self.scores):
+            return self
+        return Best(self.metric, step, scores, to_host(params))
+
+    def is_stale(self, step: int, regimen: Regimen) -> bool:
+        """Whether `train.patience` evaluations have passed without a better score."""
+        if not (regimen.patience and self.scores):
+            return False
+        return step - self.step >= regimen.patience * regimen.eval_every
 
     def _merit(self, scores: dict[str, Any]) -> tuple[float, float]:
         """An undefined score, as a constant's correlation is, ranks last. Ties go by loss."""

@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array
 from jax.sharding import Mesh, NamedSharding
 
-from bert_jax.batch import Batch, Outputs
+from bert_jax.batch import Batch
 from bert_jax.devices.hardware import compiler_options
 from bert_jax.devices.sharding import ROWS, WHOLE, per_device, place, total
 from bert_jax.errors import Diverged
@@ -22,10 +22,13 @@ from bert_jax.readers.inputs import Input
 from bert_jax.rows.packing import unpack
 from bert_jax.rows.pipeline import evaluation_batches, prefetch
 from bert_jax.rows.shards import Shards
-from bert_jax.tasks.common.protocol import Outcome, Tally, Task
+from bert_jax.tasks.common.protocol import EncoderTask, Outcome, Tally, Task, VectorTask
 
 _SEED = 20_181_011  # The masks of evaluation are the same in every run.
 _SHOWN_MISTAKES, _SHOWN_CHARACTERS = 50, 2000
+
+
+Forward = Callable[[Any, Params, Batch, RowKeys], Outcome]  # given a task of its kind
 
 
 class Assessment(NamedTuple):
@@ -34,11 +37,11 @@ class Assessment(NamedTuple):
 
 
 class Evaluator:
-    def __init__(self, task: Task, bert: Bert, mesh: Mesh, rows_per_device: int) -> None:
+    def __init__(self, task: Task, forward: Forward, mesh: Mesh, rows_per_device: int) -> None:
         self._mesh, self._rows_per_device = mesh, rows_per_device
         self._task = task
         self._forward = jax.jit(
-            partial(_forward, bert, mesh),
+            partial(_on_devices, forward, mesh),
             static_argnums=0,
             out_shardings=NamedSharding(mesh, WHOLE),
             compiler_options=compiler_options(),
@@ -62,9 +65,10 @@ class Evaluator:
         scores["examples"] = len(shards.inputs) or shards.audit["examples"]
         if not results:
             return Assessment(scores, list)
-        inputs, outputs = shards.inputs, unpack(results)
-        mistakes = partial(_worst_mistakes, self._task, inputs, outputs)
-        return Assessment(scores | self._task.score(inputs, outputs), mistakes)
+        inputs = shards.inputs
+        predicted = self._task.predicted(inputs, unpack(results))
+        mistakes = partial(_worst_mistakes, self._task, inputs, predicted)
+        return Assessment(scores | self._task.score(inputs, predicted), mistakes)
 
     def _outcomes(self, params: Params, shards: Shards) -> Iterator[tuple[Batch, Outcome]]:
         task, devices = self._task.for_split(shards), self._mesh.size
@@ -84,10 +88,10 @@ def loss_means(losses: dict[str, Tally]) -> dict[str, float]:
     return {"loss": sum(parts.values())} | parts
 
 
-def _worst_mistakes(task: Task, inputs: Sequence[Input], outputs: Outputs) -> list[dict[str, Any]]:
+def _worst_mistakes(task: Task, inputs: Sequence[Input], predicted: Any) -> list[dict[str, Any]]:
     wrong = (
         pair
-        for pair in zip(task.mistakes(inputs, outputs), inputs, strict=False)
+        for pair in zip(task.mistakes(inputs, predicted), inputs, strict=False)
         if pair[0].severity
     )
     worst = []
@@ -99,11 +103,19 @@ def _worst_mistakes(task: Task, inputs: Sequence[Input], outputs: Outputs) -> li
     return worst
 
 
-def _forward(bert: Bert, mesh: Mesh, task: Task, *inputs: Any) -> Outcome:
-    def forward(params: Params, batch: Batch, rows: Array) -> tuple:
-        *sums, outputs = run(
-            bert, params, task.forward, batch, RowKeys.create(_SEED, 0, rows), False
-        )
+def through_encoder(
+    bert: Bert, task: EncoderTask, params: Params, batch: Batch, keys: RowKeys
+) -> Outcome:
+    return run(bert, params, task.forward, batch, keys, False)
+
+
+def through_vectors(task: VectorTask, params: Params, batch: Batch, keys: RowKeys) -> Outcome:
+    return Outcome(task.losses(params, batch, keys), {})
+
+
+def _on_devices(forward: Forward, mesh: Mesh, task: Task, *inputs: Any) -> Outcome:
+    def own_rows(params: Params, batch: Batch, rows: Array) -> tuple:
+        *sums, outputs = forward(task, params, batch, RowKeys.create(_SEED, 0, rows))
         return *total(sums, mesh), outputs
 
-    return Outcome(*per_device(forward, mesh, (WHOLE, ROWS, ROWS), (WHOLE, WHOLE, ROWS))(*inputs))
+    return Outcome(*per_device(own_rows, mesh, (WHOLE, ROWS, ROWS), (WHOLE, WHOLE, ROWS))(*inputs))

@@ -2,60 +2,47 @@
 
 import signal
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, Protocol
+from typing import Any, NamedTuple
 
 from bert_jax.batch import Batch
-from bert_jax.config import TrainSettings
-from bert_jax.errors import Interrupted
 from bert_jax.training.journal import Journal
+from bert_jax.training.regimen import Regimen
 from bert_jax.training.step import Report, State
 
+Step = Callable[[State, Batch, int, int], tuple[State, Report]]  # also the steps done, and a signal
 
-class Hooks(Protocol):
-    def step(self, state: State, batch: Batch, done: int, signal: int) -> tuple[State, Report]: ...
 
-    def evaluate(self, state: State) -> dict[str, Any]: ...
+class Pause(NamedTuple):
+    """What is due after a step. The state is valid only until the loop goes on."""
 
-    def is_stale(self) -> bool: ...
-
-    def save(self, state: State) -> None: ...
+    step: int
+    state: State
+    logging: bool
+    evaluating: bool
+    saving: bool
+    signal: int  # that some host has received, and that asks all to save and stop
 
 
 def train_loop(
-    state: State,
-    batches: Iterable[Batch],
-    steps: int,
-    train: TrainSettings,
-    journal: Journal,
-    hooks: Hooks,
-) -> State:
+    step: Step, state: State, batches: Iterable[Batch], regimen: Regimen, journal: Journal
+) -> Generator[Pause]:
+    """Makes the steps, and pauses whenever something else is due, and after the last."""
+    intervals = regimen.log_every, regimen.eval_every, regimen.checkpoint_every
     with _stop_requests() as requests:
         for number, batch in enumerate(batches, journal.progress.step + 1):
-            state, report = hooks.step(state, batch, number - 1, max(requests, default=0))
+            state, report = step(state, batch, number - 1, max(requests, default=0))
             journal.add(report)
 
-            stopping = journal.signal and number < steps
-            logging, evaluating, saving = (
-                number % (every or steps) == 0 or number == steps
-                for every in (train.log_every, train.eval_every, train.checkpoint_every)
-            )
-            if not (logging or evaluating or saving or stopping):
-                continue
-            journal.catch_up()  # Nothing is saved before its step is known to be healthy.
-            if logging or evaluating:
-                journal.log(hooks.evaluate(state) if evaluating else {})
-            stale = evaluating and hooks.is_stale()
-            if saving or stopping or stale:
-                hooks.save(state)
-            if stale:
-                break
-            if stopping:
-                raise Interrupted(journal.signal, number)
-            if evaluating or saving:
-                journal.resume_timing()
-    return state
+            is_last = number == regimen.steps
+            logging, evaluating, saving = (is_last or number % every == 0 for every in intervals)
+            stop = 0 if is_last else journal.signal
+            if logging or evaluating or saving or stop:
+                journal.catch_up()  # Nothing is saved before its step is known to be healthy.
+                yield Pause(number, state, logging, evaluating, saving, stop)
+                if evaluating or saving:
+                    journal.resume_timing()
 
 
 @contextmanager

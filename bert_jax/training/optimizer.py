@@ -10,9 +10,10 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from bert_jax.config import TrainSettings, unknown
+from bert_jax.config import unknown
 from bert_jax.errors import UserError
 from bert_jax.model.config import ModelConfig
+from bert_jax.training.regimen import Regimen
 
 DEFAULTS: dict[str, Any] = {
     "train.optimizer": "adamw",
@@ -58,7 +59,7 @@ def suited_defaults(defaults: dict[str, Any], optimizer: str | None) -> dict[str
 
 
 def _muon(schedule: optax.Schedule) -> optax.GradientTransformation:
-    """Muon for the layers' matrices, scaled to take AdamW's rate, and Adam for the rest."""
+    """Muon for the layers' matrices, scaled to take AdamW's rate, and NAdam for the rest."""
 
     def choose(path: Any, leaf: Any) -> Any:
         in_layer = "layer_" in jax.tree_util.keystr(path) and leaf.ndim == 2
@@ -68,9 +69,10 @@ def _muon(schedule: optax.Schedule) -> optax.GradientTransformation:
     return optax.contrib.muon(schedule, muon_weight_dimension_numbers=chosen, consistent_rms=0.2)
 
 
-def make_optimizer(train: TrainSettings, steps: int, rates: dict[str, float]) -> Optimizer:
-    schedule = _warm_up_and_decay(train, steps)
-    factory, strength = optimizer_factory(train.optimizer), train.weight_decay or 0
+def make_optimizer(train: Regimen, rates: dict[str, float]) -> Optimizer:
+    """On a CPU, XLA updates AdamW's three arrays in three passes. Its fusions are no faster."""
+    schedule = _warm_up_and_decay(train)
+    factory, strength = optimizer_factory(train.optimizer), train.weight_decay
     if "mask" in inspect.signature(factory).parameters:
         transform = factory(schedule, weight_decay=strength, mask=_matrices)
     else:
@@ -79,9 +81,7 @@ def make_optimizer(train: TrainSettings, steps: int, rates: dict[str, float]) ->
     return Optimizer(transform, schedule, train.clip_norm, rates)
 
 
-def layer_rates(
-    paths: Iterable[str], config: ModelConfig, train: TrainSettings
-) -> dict[str, float]:
+def layer_rates(paths: Iterable[str], config: ModelConfig, train: Regimen) -> dict[str, float]:
     """Each layer down from the head learns `layer_decay` times as fast, unless it is frozen."""
     top = config.distinct_layers
     choices = {"embeddings": 0, "encoder": top} | {str(count): count for count in range(1, top + 1)}
@@ -93,22 +93,14 @@ def layer_rates(
         layer = re.match(r"encoder/layer_(\d+)", path)
         return int(layer[1]) + 1 if layer else 0 if path.startswith("encoder") else top + 1
 
-    def damping(path: str) -> float:
-        """Early on, all layers' outputs push every token the same way. At the full rate they would
-        add up to erase the counted vectors before the head has learned to read them."""
-        adds_to_states = re.search(r"layer_\d+/.*(output/|norm/bias)", path)
-        deep = train.start == "counted" and adds_to_states
-        return min(1, 2 / config.num_hidden_layers) if deep else 1
-
     return {
-        path: damping(path) * train.layer_decay ** (top + 1 - depth(path))
-        for path in paths
-        if depth(path) > frozen
+        path: train.layer_decay ** (top + 1 - depth(path)) for path in paths if depth(path) > frozen
     }
 
 
-def _warm_up_and_decay(train: TrainSettings, steps: int) -> optax.Schedule:
+def _warm_up_and_decay(train: Regimen) -> optax.Schedule:
     """Linear up, then linear down. Neither the first step nor the last is wasted at zero."""
+    steps = train.steps
     warmup = int(train.warmup * steps if train.warmup < 1 else train.warmup)
     if warmup >= steps:
         raise UserError(
@@ -118,7 +110,7 @@ def _warm_up_and_decay(train: TrainSettings, steps: int) -> optax.Schedule:
 
     def schedule(step: Any) -> jax.Array:
         rising, falling = (step + 1) / (warmup + 1), (steps - step) / (steps - warmup)
-        return (train.learning_rate or 0) * jnp.minimum(rising, falling)
+        return train.learning_rate * jnp.minimum(rising, falling)
 
     return schedule
 

@@ -24,7 +24,7 @@ from bert_jax.devices.sharding import (
 )
 from bert_jax.model.bert import Bert, Params, by_path, from_paths, run
 from bert_jax.model.noise import RowKeys
-from bert_jax.tasks.common.protocol import TableTask, Tally, Task
+from bert_jax.tasks.common.protocol import EncoderTask, Tally
 from bert_jax.training.optimizer import Optimizer
 
 
@@ -42,7 +42,7 @@ class Report(NamedTuple):
 
 
 def gradients(
-    task: Task,
+    task: EncoderTask,
     bert: Bert,
     params: Params,
     batch: Batch,
@@ -93,9 +93,14 @@ def initial_state(params: Params, optimizer: Optimizer, mesh: Mesh) -> State:
 
 
 def make_step(
-    task: Task, bert: Bert, optimizer: Optimizer, layout: State, mesh: Mesh, accumulation: int
+    task: EncoderTask,
+    bert: Bert,
+    optimizer: Optimizer,
+    layout: State,
+    mesh: Mesh,
+    accumulation: int,
 ) -> jax.stages.Wrapped:
-    """The compiled step. `done` counts the steps before it; `signals` has an entry a device."""
+    """The compiled step of an encoder."""
 
     def differentiate(params: Params, batch: Batch, keys: RowKeys) -> tuple:
         trained, everywhere = _trained(params, optimizer), partial(total, mesh=mesh)
@@ -104,7 +109,9 @@ def make_step(
         )
         return total_by_shards(grads, mesh), everywhere(losses)
 
-    def by_gradient(state: State, batch: Batch, keys: RowKeys) -> tuple[State, Any, Array]:
+    def by_gradient(
+        state: State, batch: Batch, keys: RowKeys, _: Array
+    ) -> tuple[State, Any, Array]:
         trained = _trained(state.params, optimizer)
         shards = jax.tree.map(lambda leaf: state_spec(leaf, mesh), trained)
         on_devices = per_device(differentiate, mesh, (WHOLE, ROWS, ROWS), (shards, WHOLE))
@@ -118,17 +125,25 @@ def make_step(
         trained = jax.tree.map(lambda x, update, rate: x + rate * update, trained, updates, rates)
         return State(_merged(state.params, trained), moments), losses, norm
 
+    return compile_step(by_gradient, optimizer.schedule, layout, mesh)
+
+
+def compile_step(
+    update: Callable[[State, Batch, RowKeys, Array], tuple],
+    schedule: optax.Schedule,
+    layout: State,
+    mesh: Mesh,
+) -> jax.stages.Wrapped:
+    """`update` also gets the learning rate, and gives the state, losses and any gradient norm.
+
+    In the step, `done` counts the steps before it, and `signals` has an entry a device.
+    """
+
     def step(
         state: State, batch: Batch, seed: Array, done: Array, signals: Array
     ) -> tuple[State, Report]:
-        keys, norm = RowKeys.create(seed, done, jnp.arange(batch.rows)), None
-        rate = jnp.asarray(optimizer.schedule(done))
-        if isinstance(task, TableTask):
-            update = per_device(task.update, mesh, WHOLE, WHOLE)
-            params, losses = update(state.params, batch, keys, rate)
-            state = state._replace(params=params)
-        else:
-            state, losses, norm = by_gradient(state, batch, keys)
+        keys, rate = RowKeys.create(seed, done, jnp.arange(batch.rows)), jnp.asarray(schedule(done))
+        state, losses, norm = update(state, batch, keys, rate)
         return state, Report(losses, norm, rate, batch.lengths.sum(), signals.max())
 
     rows = NamedSharding(mesh, ROWS)

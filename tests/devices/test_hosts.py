@@ -21,6 +21,8 @@ from bert_jax.presets import load_settings
 from bert_jax.saved.workdir import Workdir, saved_steps
 from bert_jax.training.writers import read_metrics
 
+pytestmark = pytest.mark.slow
+
 thorough = pytest.mark.skipif(not os.environ.get("THOROUGH"), reason="set THOROUGH=1")
 UNEVEN_HOST = "-m", "tests.uneven_host"
 
@@ -298,7 +300,7 @@ def test_several_gpu_hosts_compile_without_a_cache(monkeypatch, toy_keys, backen
         with monkeypatch.context() as patch, pytest.raises(SystemExit):
             patch.setattr("jax.default_backend", lambda: backend)
             patch.setattr("jax.process_count", lambda: count)
-            patch.setattr(fitting, "_plan", lambda *_: sys.exit())
+            patch.setattr(fitting, "stamp_of_run", lambda *_: sys.exit())
             bert_jax.fit(load_settings("pretrain", toy_keys), "unused")
         assert caches_a_new_program() == cached
     finally:
@@ -332,7 +334,7 @@ def test_an_ordinary_run_opens_no_connection(toy_keys, tmp_path):
 
 def test_a_large_corpus_on_several_hosts_gets_the_prepare_command(toy_keys, monkeypatch):
     monkeypatch.setattr("jax.process_count", lambda: 2)
-    monkeypatch.setattr(fitting, "MULTI_HOST_BYTES", 1000)
+    monkeypatch.setattr("bert_jax.fitting.sourcing.MULTI_HOST_BYTES", 1000)
     with pytest.raises(
         bert_jax.UserError,
         match=r"bert-jax prepare --config pretrain --config.vocab.size=600 .*corpus.txt",

@@ -7,6 +7,7 @@ import os
 import re
 import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import jax
@@ -14,7 +15,6 @@ import numpy as np
 import pytest
 
 from bert_jax.batch import Batch
-from bert_jax.config import TrainSettings
 from bert_jax.devices.kernels import choose_kernels
 from bert_jax.devices.kinds import Devices
 from bert_jax.devices.sharding import make_mesh
@@ -25,6 +25,7 @@ from bert_jax.model.layers import Kernels
 from bert_jax.tasks.pretrain import Pretrain
 from bert_jax.training.optimizer import make_optimizer
 from bert_jax.training.step import initial_state, make_step, state_layout
+from tests.regimens import regimen
 
 SMALL = ModelConfig(1000, 128, 2, 2, 512, attention_probs_dropout_prob=0)
 
@@ -35,7 +36,7 @@ def traced_step(config, kernels, mesh, rows=48, length=56):
     )()
     task = Pretrain(tokenizer, length)
     shapes = task.parameter_shapes(config)
-    optimizer = make_optimizer(TrainSettings(learning_rate=1), 9, dict.fromkeys(by_path(shapes), 1))
+    optimizer = make_optimizer(regimen(learning_rate=1, steps=9), dict.fromkeys(by_path(shapes), 1))
     layout, slots = state_layout(shapes, optimizer, mesh), np.zeros((rows, 3), np.int32)
     batch = Batch(np.zeros((rows, length), np.int32), slots, slots, {}, {"next_sentence": slots})
     step = make_step(task, Bert(config, kernels), optimizer, layout, mesh, 2)
@@ -73,10 +74,15 @@ def on_eight_devices(fsdp):
 def measured(fsdp):
     environment = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "8"}
     return json.loads(
-        subprocess.check_output([sys.executable, __file__, str(fsdp)], env=environment)
+        subprocess.check_output(
+            [sys.executable, "-m", "tests.devices.test_sharding", str(fsdp)],
+            env=environment,
+            cwd=Path(__file__).parents[2],
+        )
     )
 
 
+@pytest.mark.slow
 def test_data_parallel_devices_exchange_only_gradients_and_a_few_sums():
     found = measured(1)
     assert found["share"] == 1
@@ -85,6 +91,7 @@ def test_data_parallel_devices_exchange_only_gradients_and_a_few_sums():
     }
 
 
+@pytest.mark.slow
 def test_fsdp_holds_an_eighth_and_gathers_only_weights():
     found = measured(8)
     assert found["share"] == pytest.approx(1 / 8, abs=0.01)
@@ -95,6 +102,7 @@ def test_fsdp_holds_an_eighth_and_gathers_only_weights():
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("devices", "precision", "sign"),
     [

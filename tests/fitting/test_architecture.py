@@ -8,6 +8,7 @@ import bert_jax
 from bert_jax.presets import load_settings
 
 
+@pytest.mark.slow
 def test_albert_pretrains_with_sentence_order_and_loads_in_transformers(toy_keys, tmp_path):
     bert_jax.fit(
         load_settings("pretrain:albert-base", toy_keys | {"model.embedding_size": 16}), tmp_path
@@ -19,6 +20,7 @@ def test_albert_pretrains_with_sentence_order_and_loads_in_transformers(toy_keys
     assert bert_jax.load(tmp_path).num_parameters == model.albert.num_parameters()
 
 
+@pytest.mark.slow
 def test_init_from_brings_weights_and_a_gentle_rate_and_lists_what_is_new(
     stock_model, command, corpus_file, tmp_path
 ):

@@ -29,6 +29,7 @@ def losses(workdir):
     return [line["loss"] for line in read_metrics(workdir / "metrics.jsonl")]
 
 
+@pytest.mark.slow
 def test_it_is_off_by_default_and_the_saved_model_keeps_its_rate(train, capsys):
     default, asked = train({}), train({"train.attention_dropout": True})
     assert capsys.readouterr().err.count("without attention dropout") == 1

@@ -163,7 +163,7 @@ def test_a_workdirs_records_are_not_used_with_another_tokenizer(
     pytest.importorskip("tensorflow")
     tokenizer.save(tmp_path / "vocab")
     settings = load_settings("pretrain", toy_keys | {"tokenizer": tmp_path / "vocab"})
-    monkeypatch.setattr("bert_jax.fitting.fit.Run", lambda *_: sys.exit())
+    monkeypatch.setattr("bert_jax.fitting.fit.Trainer", lambda *_: sys.exit())
     with pytest.raises(SystemExit):
         bert_jax.fit(settings, tmp_path / "run")
     learn_tokenizer(documents[100:], 600).save(tmp_path / "vocab")

@@ -16,6 +16,7 @@ import pytest
 
 import bert_jax
 from bert_jax.devices.kinds import Devices
+from bert_jax.presets import load_settings
 from bert_jax.saved.loading import load_bundle
 from bert_jax.saved.workdir import saved_steps
 from bert_jax.training.writers import read_metrics
@@ -58,6 +59,7 @@ def test_a_run_learns_reports_and_leaves_its_files(train, toy_run, tmp_path):
     assert list((tmp_path / "run/tensorboard").glob("events.*"))
 
 
+@pytest.mark.slow
 def test_a_terminated_run_resumes_with_the_losses_of_an_unbroken_one(train, toy_keys, tmp_path):
     keys = {"train.steps": 400, "train.checkpoint_every": 13}
     flags = [f"--config.{key}={value}" for key, value in (toy_keys | keys).items()]
@@ -88,6 +90,7 @@ def test_a_finished_run_is_left_alone_even_through_its_own_config(command, train
     assert contents(finished) == before
 
 
+@pytest.mark.slow
 def test_more_steps_and_another_accumulation_continue_a_run(train, finished):
     before = losses(finished)
     assert json.loads(train({"train.steps": 30, "train.accumulation": 2}).out)["steps"] == 30
@@ -204,6 +207,7 @@ def test_a_dry_run_plans_for_devices_that_are_not_here(train):
         memory("h100-8", fsdp=3)
 
 
+@pytest.mark.slow
 def test_the_log_gives_the_share_of_a_known_peak(train, tmp_path, monkeypatch):
     known = dataclasses.replace(Devices.here(), peak_flops=1e10)
     monkeypatch.setattr(Devices, "here", lambda: known)
@@ -214,24 +218,32 @@ def test_the_log_gives_the_share_of_a_known_peak(train, tmp_path, monkeypatch):
     assert least < last["share_of_peak"] < 1.25 * least and "% of peak" in err
 
 
+@pytest.mark.slow
 def test_a_trace_holds_the_steps_asked_for_and_changes_nothing(train, toy_run, tmp_path):
     train({"train.profile": 3})
     (path,) = (tmp_path / "run/profile").rglob("*.xplane.pb")
     planes = jax.profiler.ProfileData.from_file(str(path)).planes
     names = [event.name for plane in planes for line in plane.lines for event in line.events]
-    assert sum(name.startswith("$running.py") and name.endswith(" step") for name in names) == 3
+    assert sum(name.startswith("$trainer.py") and name.endswith(" step") for name in names) == 3
     assert losses(tmp_path / "run") == pytest.approx(losses(toy_run), abs=1e-5)
     short = train({"train.profile": 3, "train.steps": 4}, workdir=tmp_path / "short")
     assert "No profiler trace" in short.err
 
 
+def test_a_finished_run_says_so_before_it_loads_anything(toy_run, toy_keys, monkeypatch):
+    monkeypatch.delattr("bert_jax.fitting.fit.starting_point")
+    summary = json.loads((toy_run / "summary.json").read_text())
+    assert bert_jax.fit(load_settings("pretrain", toy_keys), toy_run) == summary
+
+
 def test_rows_in_memory_train_as_records_do(train, toy_run, tmp_path, monkeypatch):
-    monkeypatch.setattr("bert_jax.fitting.fit.has_tensorflow", lambda: False)
+    monkeypatch.setattr("bert_jax.fitting.sourcing.has_tensorflow", lambda: False)
     train()
     assert not (tmp_path / "run/records").exists()
     assert losses(tmp_path / "run") == pytest.approx(losses(toy_run), abs=1e-5)
 
 
+@pytest.mark.slow
 def test_divergence_stops_the_run_and_a_lower_rate_can_then_start(train, tmp_path):
     with pytest.raises(SystemExit, match="diverged"):
         train({"train.learning_rate": 1e30})
@@ -249,6 +261,7 @@ def test_a_step_with_nothing_to_learn_is_an_error(train, monkeypatch):
         train()
 
 
+@pytest.mark.slow
 def test_a_failed_background_save_stops_the_run_and_keeps_the_last_checkpoint(
     train, finished, monkeypatch
 ):
@@ -267,6 +280,7 @@ def test_a_failed_background_save_stops_the_run_and_keeps_the_last_checkpoint(
     assert json.loads(train({"train.steps": 30}).out)["steps"] == 30
 
 
+@pytest.mark.slow
 def test_a_checkpoint_restores_on_other_devices(train, toy_keys, finished, tmp_path):
     other = shutil.copytree(finished, tmp_path / "other")
     keys = toy_keys | {"train.steps": 30, "mesh.fsdp": 2}
@@ -293,7 +307,7 @@ def test_running_out_of_memory_names_the_accumulation_to_use(train, monkeypatch)
     def step(*_):
         raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
 
-    monkeypatch.setattr("bert_jax.fitting.trainer.Run.step", step)
+    monkeypatch.setattr("bert_jax.fitting.trainer.Trainer.step", step)
     with pytest.raises(SystemExit, match=r"does not fit.*--config\.train\.accumulation=4"):
         train({"train.accumulation": 2})
 
@@ -303,6 +317,7 @@ def test_rematerialisation_changes_no_loss(train, toy_run, tmp_path):
     assert losses(tmp_path / "run") == pytest.approx(losses(toy_run), abs=1e-5)
 
 
+@pytest.mark.slow
 def test_counting_neighbours_lowers_the_loss_of_a_short_run(train, tmp_path):
     def loss(start):
         keys = {"train.start": start, "train.steps": 200, "model.hidden_size": 128}
@@ -311,6 +326,7 @@ def test_counting_neighbours_lowers_the_loss_of_a_short_run(train, tmp_path):
     assert loss("counted") < loss("position_aware") - 0.1
 
 
+@pytest.mark.slow
 def test_held_out_masks_do_not_follow_the_training_rate(train, tmp_path):
     def scores(rate):
         keys = {"data.mask_rate": rate, "train.steps": 1, "train.learning_rate": 0}
@@ -333,6 +349,7 @@ def test_a_run_without_dropout_trains_as_a_model_without_any(train, toy_run, tmp
     assert losses(tmp_path / "run") == losses(toy_run)
 
 
+@pytest.mark.slow
 def test_twelve_layers_learn_at_once_from_the_counted_start(train):
     keys = {"model.num_hidden_layers": 12, "model.hidden_size": 128, "train.steps": 150}
     scores = json.loads(train(keys | {"model.intermediate_size": 512}).out)["eval"]

@@ -198,6 +198,7 @@ def test_a_terminal_gets_each_answer_at_once_without_tensorflow(masked_lm):
         assert "tensorflow.python" not in imports.read()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["MaskedLM", "SequenceClassification", "TokenClassification"])
 @pytest.mark.parametrize("method", ["predict", "embed"])
 def test_after_warming_up_no_length_of_text_compiles(stock_model, caplog, request, kind, method):

@@ -536,12 +536,12 @@ def test_an_ascii_locale_changes_neither_labels_nor_output(tmp_path):
         saved(tmp_path / label / "a.txt", text)
     code = """if True:
         import sys
-        from bert_jax import cli
+        from bert_jax.cli import command
         from bert_jax.config import DataSettings
         from bert_jax.readers.labelled.sources import open_inputs
         from bert_jax.cli.output import write_predictions
         inputs = open_inputs(sys.argv[1], "text", DataSettings(), target="class")
-        cli.run(lambda: write_predictions((item.label[0] + item.text for item in inputs), None))
+        command.run(lambda: write_predictions((item.label[0] + item.text for item in inputs), None))
     """
     locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     out = subprocess.check_output([sys.executable, "-c", code, tmp_path], env=os.environ | locale)

@@ -143,6 +143,7 @@ def test_more_than_10_000_labels_are_refused():
         Classify(None).with_labels(counts, dict.fromkeys(counts, "line 2"), Legend("data"))
 
 
+@pytest.mark.slow
 def test_one_long_line_takes_no_quadratic_time(tmp_path):
     """A single quadratic step on 300,000 characters would pass the cap on time."""
     for number, unit in enumerate(["a", '"', "1", "=", "[", ". ", "\u0301\u0316", "a."]):

@@ -18,7 +18,10 @@ from bert_jax.readers.tables.tfds import offline_tfds
 from bert_jax.system.tensorflow import has_tensorflow
 from tests.fake_gcs import Server
 
-pytestmark = pytest.mark.skipif(not has_tensorflow(), reason="TensorFlow is absent")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not has_tensorflow(), reason="TensorFlow is absent"),
+]
 
 TEXTS = [f"Ann wrote review {number}." for number in range(40)]
 
@@ -82,7 +85,7 @@ def read(split, form, target="class", **data):
     return open_inputs(f"tfds:toy_reviews/small/{split}", form, DataSettings(**data), target=target)
 
 
-def test_a_split_is_a_corpus_in_its_stored_order():
+def test_a_split_is_a_corpus_in_its_stored_batching():
     assert list(open_corpus("tfds:toy_reviews/train").documents()) == TEXTS
     assert list(open_corpus("tfds:toy_reviews/small/train[2:4]").documents()) == TEXTS[2:4]
 

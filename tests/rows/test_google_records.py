@@ -61,6 +61,7 @@ def test_shapes_are_read_from_the_file_whatever_its_name(hub, records, tmp_path)
     assert loss == pytest.approx(reference_loss(TINY, examples)[0], abs=1e-4)
 
 
+@pytest.mark.slow
 def test_they_train_with_a_bert_config_file_and_the_vocabulary_beside_them(
     records, command, tmp_path
 ):

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bert_jax.batch import Batch
-from bert_jax.rows.order import Plan
+from bert_jax.rows.order import Batching
 from bert_jax.rows.pipeline import evaluation_batches, prefetch, training_batches
 from bert_jax.rows.shards import Shards
 
@@ -30,7 +30,7 @@ def numbers(batches):
 @given(SIZES, st.integers(1, 150), st.integers(0, 5))
 def test_each_epoch_has_every_row_once_in_batches_of_one_shape(sizes, batch_size, seed):
     shards = numbered_shards(sizes)
-    plan = Plan.create(shards, batch_size)
+    plan = Batching.create(shards, batch_size)
     for start in (0, plan.steps_per_epoch):
         batches = list(
             training_batches(shards, plan, seed, range(start, start + plan.steps_per_epoch))
@@ -44,7 +44,7 @@ def test_each_epoch_has_every_row_once_in_batches_of_one_shape(sizes, batch_size
 @given(SIZES, st.integers(1, 20), st.integers(0, 30))
 def test_resuming_continues_the_same_order(sizes, batch_size, start):
     shards = numbered_shards(sizes)
-    plan = Plan.create(shards, batch_size)
+    plan = Batching.create(shards, batch_size)
     unbroken = numbers(training_batches(shards, plan, 1, range(35)))
     assert numbers(training_batches(shards, plan, 1, range(start, 35))) == unbroken[start:]
 
@@ -52,21 +52,21 @@ def test_resuming_continues_the_same_order(sizes, batch_size, start):
 def test_resuming_reads_no_more_than_a_shard_a_lane():
     reads = []
     shards = numbered_shards([100] * 500, reads)
-    plan = Plan.create(shards, 4)
+    plan = Batching.create(shards, 4)
     next(training_batches(shards, plan, 0, range(1_000_000, 2_000_000)))
     assert len(reads) == plan.lanes == 4
 
 
 def test_epochs_and_seeds_differ_in_order():
     shards = numbered_shards([30, 30])
-    plan = Plan.create(shards, 60)
+    plan = Batching.create(shards, 60)
     orders = [numbers(training_batches(shards, plan, seed, range(2))) for seed in (0, 1)]
     assert len({tuple(epoch) for order in orders for epoch in order}) == 4
 
 
 @pytest.mark.parametrize("batch_size", [1, 17, 32, 100, 509, 4000])
 def test_a_step_holds_about_the_batch_size(batch_size):
-    plan = Plan.create(numbered_shards([100_000]), batch_size)
+    plan = Batching.create(numbered_shards([100_000]), batch_size)
     assert plan.rows == pytest.approx(batch_size, rel=0.032)
 
 
@@ -86,7 +86,7 @@ def test_prefetching_keeps_the_order_and_passes_errors_on():
 
 def test_each_host_reads_only_its_lanes_and_together_they_have_the_step():
     sizes, reads = [10] * 12, [[], [], [], []]
-    plan = Plan.create(numbered_shards(sizes), 6)
+    plan = Batching.create(numbered_shards(sizes), 6)
     whole = numbers(training_batches(numbered_shards(sizes), plan, 0, range(20)))
     parts = [
         numbers(

@@ -69,6 +69,7 @@ def test_each_stock_class_travels_whole_with_its_head(stock_model, run_card, tmp
     assert {"result", "answer"} & set(run_card(tmp_path / "out"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PUBLISHED)
 def test_a_published_model_agrees_with_transformers_and_exports_unchanged(
     hub, shared_data, run_card, tmp_path, name
@@ -219,6 +220,7 @@ def test_weights_that_cannot_be_right_are_refused(stock_model, name, factor, mes
         bert_jax.load(folder)
 
 
+@pytest.mark.slow
 def test_our_model_loads_after_transformers_has_trained_it_further(toy_run, tmp_path):
     model = transformers.BertForMaskedLM.from_pretrained(toy_run / "model")
     model.bert.embeddings.position_embeddings.weight.data *= 1.5

@@ -30,6 +30,8 @@ from bert_jax.training.writers import Writers, read_metrics
 from tests.devices.test_hosts import launch, losses  # noqa: F401
 from tests.fake_gcs import Server
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):

@@ -36,6 +36,7 @@ def weights(folder):
     return safetensors.numpy.load_file(folder / "model.safetensors")
 
 
+@pytest.mark.slow
 def test_it_learns_and_transformers_gives_our_probabilities_and_names(trained, run_card):
     workdir, summary = trained
     assert summary["eval"]["accuracy"] > 0.95 and summary["eval"]["examples"] == pytest.approx(
@@ -72,6 +73,7 @@ def test_metrics_equal_scikit_learn_on_the_predictions_at_any_batch_size(
     assert scores["loss"] == pytest.approx(metrics.log_loss(true, chances), abs=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("pooling", "layers"), [("mean", 1), ("max", 2), ("cls", 2)])
 def test_the_cards_lines_reproduce_a_head_without_a_stock_class(
     fine_tune, table, run_card, pooling, layers
@@ -85,6 +87,7 @@ def test_the_cards_lines_reproduce_a_head_without_a_stock_class(
     assert list(ours.values()) == pytest.approx(theirs, abs=1e-5)
 
 
+@pytest.mark.slow
 def test_several_labels_at_once(fine_tune, sentences, run_card):
     sets = [
         [label for place, label in enumerate(CUES) if number >> place & 1] for number in range(400)
@@ -190,6 +193,7 @@ def test_without_a_model_or_a_size_it_suggests_models(fine_tune, table):
     )
 
 
+@pytest.mark.slow
 def test_the_best_parameters_are_saved_after_stopping_early_and_after_resuming(
     fine_tune, table, tmp_path, command
 ):
@@ -220,6 +224,7 @@ def test_the_best_parameters_are_saved_after_stopping_early_and_after_resuming(
     assert saved == pytest.approx(min(scores.values()), abs=1e-5) == resumed["test"]["loss"]
 
 
+@pytest.mark.slow
 def test_frozen_layers_stay_and_lower_layers_learn_more_slowly(fine_tune, table):
     def changes(**keys):
         workdir, _ = fine_tune("classify", table, train__steps=1, train__weight_decay=0, **keys)
@@ -236,6 +241,7 @@ def test_frozen_layers_stay_and_lower_layers_learn_more_slowly(fine_tune, table)
     assert changes(train__layer_decay=0.5) == pytest.approx([0.125, 0.25, 0.5, 1], abs=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("asked", "share"), [(None, 0.1), ("balanced", 0.5), ("rare:3", 0.25)])
 def test_class_weights_move_the_prior(fine_tune, asked, share, tmp_path):
     content = "text,label\n" + "the same text,common\n" * 90 + "the same text,rare\n" * 10
@@ -247,6 +253,7 @@ def test_class_weights_move_the_prior(fine_tune, asked, share, tmp_path):
     ] == pytest.approx(share, abs=0.03)
 
 
+@pytest.mark.slow
 def test_a_fine_tuned_head_still_knows_its_labels_in_other_places(trained, fine_tune, table):
     keys = {"init_from": trained[0], "train.steps": 1, "train.learning_rate": 0}
     keys |= {"data.label_names": "added,null,loop,definition"}
@@ -273,6 +280,7 @@ def test_the_size_of_pooled_heads_on_albert(hub, command, sentences, tmp_path, l
     )
 
 
+@pytest.mark.slow
 def test_the_worst_mistakes_are_the_mislabelled_rows_and_stay_out_of_the_model(
     fine_tune, sentences, tmp_path
 ):

@@ -69,6 +69,7 @@ def uncached_search(model, tokenizer, source, width, steps):
     return beams[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("beams", [1, 3])
 def test_cached_decoding_of_packed_rows_equals_uncached_in_transformers(
     untrained, documents, beams

@@ -145,6 +145,8 @@ def test_ties_go_by_loss_and_an_undefined_metric_ranks_last():
     best, steps = Best("pearson"), []
     history = [(0.9, None), (0.8, None), (0.95, -0.2), (0.1, None), (0.7, -0.2), (0.75, -0.2)]
     for step, (loss, pearson) in enumerate(history):
-        best.consider(step, {"loss": loss} | ({"pearson": pearson} if pearson else {}), {})
+        best = best.considering(
+            step, {"loss": loss} | ({"pearson": pearson} if pearson else {}), {}
+        )
         steps.append(best.step)
     assert steps == [0, 1, 2, 2, 4, 4]

@@ -8,6 +8,7 @@ from bert_jax import UserError
 PRICES = {"for": 100_000, "class": 250_000, "return": 400_000}
 
 
+@pytest.mark.slow
 def test_values_come_in_the_targets_own_units_here_and_in_transformers(fine_tune, sentences):
     rows = [
         f"{sentences(cue)};{price};{str(price / -1e6).replace('.', ',')}"

@@ -35,6 +35,7 @@ def trained(fine_tune, tmp_path_factory):
     return bert_jax.load(workdir, "float32"), workdir, summary
 
 
+@pytest.mark.slow
 def test_it_learns_korean_and_chinese_without_the_habits_of_noisy_text(trained):
     model, _, summary = trained
     assert summary["eval"]["boundary_f1"] > 0.99
@@ -53,6 +54,7 @@ def test_long_and_decomposed_lines(trained):
     assert trained[0].predict(decomposed.replace(" ", "")) == decomposed
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(
     st.lists(
@@ -98,6 +100,7 @@ def test_no_token_form_gives_a_boundary_away(shared_data, vocabulary):
     assert spaced.ids.tolist() == bare.ids.tolist() and len(bare.ids) == 7 + 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("start", ["kobert", "google-bert/bert-base-multilingual-cased"])
 def test_it_fine_tunes_from_a_pretrained_model(fine_tune, kobert_folder, hub, start):
     keys = (

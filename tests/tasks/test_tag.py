@@ -76,6 +76,7 @@ def test_the_export_gives_our_tags_and_scores(trained):
     )
 
 
+@pytest.mark.slow
 def test_characters_are_tagged_and_the_cards_lines_agree(fine_tune, sentences, run_card):
     def lines(text):
         inside = range(text.index("xy z"), text.index("xy z") + 4)
@@ -90,6 +91,7 @@ def test_characters_are_tagged_and_the_cards_lines_agree(fine_tune, sentences, r
     assert model.predict("Some text.")["tags"] == run_card(workdir / "model")["tags"]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not has_tensorflow(), reason="TensorFlow is absent")
 def test_prepared_records_train_as_rows_in_memory_do(trained, fine_tune, command, tmp_path):
     command("prepare", "--config", trained[0] / "config.json", "--output", tmp_path / "r")

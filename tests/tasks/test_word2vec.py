@@ -175,6 +175,7 @@ def test_keys_that_only_an_encoder_has_are_refused(keys, tmp_path):
         bert_jax.fit(load_settings("word2vec", keys | {"train.optimizer": "adamw"}), tmp_path)
 
 
+@pytest.mark.slow
 def test_the_example_finds_one_static_vector_and_two_senses_in_context(hub, tmp_path):
     script = Path(__file__).parents[2] / "docs/examples/bank.py"
     flags = "--model", hub("sentence-transformers/all-MiniLM-L6-v2"), "--output", tmp_path / "x.png"

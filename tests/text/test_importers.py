@@ -32,6 +32,7 @@ def assert_same_ids(tokenizer, reference, lines):
     assert (pair.ids, pair.type_ids) == (expected["input_ids"], expected["token_type_ids"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [

@@ -4,10 +4,10 @@ import optax
 import pytest
 import torch
 
-from bert_jax.config import TrainSettings
 from bert_jax.errors import UserError
 from bert_jax.model.bert import by_path, from_paths
 from bert_jax.training.optimizer import OPTIMIZERS, make_optimizer
+from tests.regimens import regimen
 
 
 @pytest.mark.parametrize("name", ["adamw", "adam"])
@@ -18,7 +18,7 @@ def test_updates_equal_pytorchs_adamw_without_decay_on_biases(name):
     groups = [{"params": [tensors["kernel"]], "weight_decay": 0.3}, {"params": [tensors["bias"]]}]
     reference = torch.optim.AdamW(groups, weight_decay=0)
     ours = make_optimizer(
-        TrainSettings(optimizer=name, learning_rate=0.1, weight_decay=0.3), 10, {}
+        regimen(optimizer=name, learning_rate=0.1, weight_decay=0.3, steps=10), {}
     )
     state = ours.transform.init(params)
     for step in range(10):
@@ -65,8 +65,8 @@ def test_muon_orthogonalizes_the_layers_matrices_and_leaves_the_rest_to_nadam():
     start = {path: random.standard_normal(shape, "f") for path, (shape, _) in parts.items()}
     grads = {path: random.standard_normal((steps, *x.shape), "f") for path, x in start.items()}
 
-    train = TrainSettings(optimizer="muon", learning_rate=0.1, weight_decay=decay)
-    ours, params = make_optimizer(train, steps, {}), from_paths(start)
+    train = regimen(optimizer="muon", learning_rate=0.1, weight_decay=decay, steps=steps)
+    ours, params = make_optimizer(train, {}), from_paths(start)
     state, update = ours.transform.init(params), jax.jit(ours.transform.update)
     for step in range(steps):
         with jax.default_matmul_precision("highest"):
@@ -85,14 +85,14 @@ def test_muon_orthogonalizes_the_layers_matrices_and_leaves_the_rest_to_nadam():
 @pytest.mark.parametrize("name", OPTIMIZERS)
 def test_each_optimizer_steps_against_the_gradient(name):
     params = {"kernel": np.ones((2, 2), "f")}
-    transform = make_optimizer(TrainSettings(optimizer=name, learning_rate=0.1), 10, {}).transform
+    transform = make_optimizer(regimen(optimizer=name, learning_rate=0.1, steps=10), {}).transform
     updates, _ = transform.update(params, transform.init(params), params)
     assert (updates["kernel"] < 0).all()
 
 
 @pytest.mark.parametrize("warmup", [0.2, 20])
 def test_the_rate_peaks_after_warm_up_and_decays_towards_zero(warmup):
-    schedule = make_optimizer(TrainSettings(learning_rate=1, warmup=warmup), 100, {}).schedule
+    schedule = make_optimizer(regimen(learning_rate=1, warmup=warmup, steps=100), {}).schedule
     rates = np.asarray(schedule(np.arange(100)))
     assert rates.argmax() == 20 and rates.max() == pytest.approx(1)
     assert 0 < rates[0] < 0.05 and 0 < rates[-1] < 0.02
@@ -100,4 +100,4 @@ def test_the_rate_peaks_after_warm_up_and_decays_towards_zero(warmup):
 
 def test_warm_up_cannot_last_the_whole_run():
     with pytest.raises(UserError, match=r"train\.warmup is 10,000 steps.*only 500"):
-        make_optimizer(TrainSettings(learning_rate=1, warmup=10_000), 500, {})
+        make_optimizer(regimen(learning_rate=1, warmup=10_000, steps=500), {})

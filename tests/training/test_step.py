@@ -66,6 +66,7 @@ def test_accumulation_and_empty_rows_give_the_gradients_of_one_batch(plain, toy_
     assert_same(step_gradients(toy_run, corpus_file, accumulation=5, rows=15), plain)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("accumulation", "fsdp"), [(1, 1), (3, 2)])
 def test_four_devices_give_the_gradients_of_one(
     plain, toy_run, corpus_file, tmp_path, accumulation, fsdp
@@ -84,6 +85,7 @@ def test_layers_in_one_loop_give_the_same_gradients(toy_keys, corpus_file, tmp_p
     assert_same(looped, step_gradients(tmp_path, corpus_file))
 
 
+@pytest.mark.slow
 def test_several_steps_in_a_dispatch_equal_single_ones(toy_run, corpus_file):
     step, start, batch = descent(toy_run, corpus_file, clip_norm=1e-4)
     batches, signals = [batch, batch.take(slice(None, None, -1))], np.zeros(jax.device_count(), int)

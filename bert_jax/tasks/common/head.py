@@ -30,6 +30,7 @@ class Head:
     """
 
     name: ClassVar[str] = "encoder"
+    kind: ClassVar[str] = "encoder"  # or "vectors": which learner, files and loaded class it has
     form: ClassVar[str] = "text"  # of the files that it reads
 
     default_size: ClassVar[dict[str, Any]] = {}  # for a run that names no model or size

@@ -19,7 +19,7 @@ from bert_jax.rows.packing import numbered, pack, select
 from bert_jax.rows.sampling import vocabulary_sample
 from bert_jax.rows.shards import Chunk, Dataset, Shards
 from bert_jax.system.console import say, say_left_out
-from bert_jax.tasks.common.protocol import Source, Task
+from bert_jax.tasks.common.protocol import EncoderTask, Source, Task
 from bert_jax.tasks.labels.names import given_names
 from bert_jax.text.tokenizer import Tokenizer
 
@@ -42,7 +42,7 @@ class Legend(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Labelled(Task):
+class Labelled(EncoderTask):
     streams = False
     target: ClassVar[Literal["class", "number"]] = "class"
     batch_size: ClassVar[int] = 32

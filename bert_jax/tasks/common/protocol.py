@@ -104,15 +104,6 @@ class Task(Head, ABC):
     def for_training(cls, dataset: Dataset, settings: Settings) -> Self:
         return cls.from_details(dataset.tokenizer, dataset.details)
 
-    @property
-    def predicted_share(self) -> float:
-        """About how many of its tokens are scored against the whole vocabulary."""
-        return 0
-
-    def used_tokens(self, dataset: Dataset, size: int) -> np.ndarray | None:
-        """Which of the token table's rows can get a gradient, unless all can."""
-        return None
-
     def for_split(self, shards: Shards) -> Self:
         """The task as these rows need it."""
         return self
@@ -129,6 +120,35 @@ class Task(Head, ABC):
     def defaults(self, settings: Settings, config: ModelConfig, audit: dict) -> dict[str, Any]:
         """Values for the `train.*` keys that the user left open."""
 
+    def predicted(self, inputs: Sequence[Input], outputs: Outputs) -> Any:
+        """A whole split's outputs, decoded as far as `score` and `mistakes` both need."""
+        return outputs
+
+    def score(self, inputs: Sequence[Input], predicted: Any, /) -> dict[str, Any]:
+        """Metrics that need the outputs of a whole split."""
+        return {}
+
+    def mistakes(self, inputs: Sequence[Input], predicted: Any, /) -> Iterable[Mistake]:
+        """For each input, how its prediction compares with its label."""
+        return ()
+
+    def baselines(self, dataset: Dataset, split: str) -> dict[str, float]:
+        """What a trivial predictor scores on a split, to show beside the model."""
+        return {}
+
+
+class EncoderTask(Task):
+    """Trains an encoder and its head, by gradient descent."""
+
+    @property
+    def predicted_share(self) -> float:
+        """About how many of its tokens are scored against the whole vocabulary."""
+        return 0
+
+    def used_tokens(self, dataset: Dataset, size: int) -> np.ndarray | None:
+        """Which of the token table's rows can get a gradient, unless all can."""
+        return None
+
     def initialize(self, params: Params, settings: Settings, dataset: Dataset) -> None:
         """Improves the head's random weights in place, before any pretrained ones replace them."""
 
@@ -140,26 +160,15 @@ class Task(Head, ABC):
         """How a part that can be reused starts. `fresh` is how it would start without `given`."""
         return given
 
-    def score(self, inputs: Sequence[Input], outputs: Outputs) -> dict[str, Any]:
-        """Metrics that need the outputs of a whole split."""
-        return {}
-
-    def mistakes(self, inputs: Sequence[Input], outputs: Outputs) -> Iterable[Mistake]:
-        """For each input, how its prediction compares with its label."""
-        return ()
-
-    def baselines(self, dataset: Dataset, split: str) -> dict[str, float]:
-        """What a trivial predictor scores on a split, to show beside the model."""
-        return {}
-
     @abstractmethod
     def forward(self, bert: Bert, batch: Batch, keys: RowKeys, training: bool) -> Outcome:
         """Weights must not depend on parameters: a step sums them before its first gradient."""
 
 
-class TableTask(Task):
+class VectorTask(Task):
     """Learns a table of token vectors, with no encoder. It updates the table by its own rule."""
 
+    kind = "vectors"
     start = "random"
 
     @classmethod
@@ -169,6 +178,9 @@ class TableTask(Task):
     @abstractmethod
     def initial_params(self, config: ModelConfig, settings: Settings, dataset: Dataset) -> Params:
         """`words/table` is the result, for the tokens whose `contexts/counts` are not 0."""
+
+    @abstractmethod
+    def losses(self, params: Params, batch: Batch, keys: RowKeys) -> dict[str, Tally]: ...
 
     @abstractmethod
     def update(

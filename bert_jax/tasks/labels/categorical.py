@@ -60,7 +60,7 @@ class Categorical(Linear):
         totals: Counter[str] = Counter()
         for label, count in counts.items():
             totals[names[label]] += count
-        say(f"Labels: {listed(f'{name} ({totals[name]:,})' for name in labels)}")
+        say(f"Labels: {listed(labels, totals)}")
         if not task.aliases and any(label_key(x) != label_key(names[x]) for x in names):
             task = replace(task, aliases=numerals(len(labels)))
         return replace(task, label_counts=tuple(totals[name] for name in labels))

@@ -80,7 +80,7 @@ def positive_place(labels: Sequence[str], counts: Sequence[int]) -> int:
     return int(second > first if first != second else counts[1] <= counts[0])
 
 
-def listed(labels: Iterable[str]) -> str:
+def listed(labels: Iterable[str], counts: Counter[str] | None = None) -> str:
     """For a message."""
-    names = [label[:40] for label in labels]
+    names = [f"{label:.40} ({counts[label]:,})" if counts else label[:40] for label in labels]
     return ", ".join(names if len(names) <= 12 else [*names[:12], "..."])

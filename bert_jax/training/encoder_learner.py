@@ -1,0 +1,105 @@
+"""An encoder and its head, trained by gradient descent."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
+
+import jax
+from jax.sharding import Mesh
+
+from bert_jax.devices.hosts import least
+from bert_jax.devices.kernels import choose_kernels, describe_kernels
+from bert_jax.devices.kinds import Devices
+from bert_jax.devices.sharding import mesh_outline
+from bert_jax.model.bert import Bert, Params, by_path
+from bert_jax.model.config import ModelConfig
+from bert_jax.rows.order import Batching
+from bert_jax.rows.shards import Dataset
+from bert_jax.tasks.common.protocol import EncoderTask
+from bert_jax.training.evaluation import Forward, through_encoder
+from bert_jax.training.narrowing import Narrowing
+from bert_jax.training.optimizer import Optimizer, layer_rates, make_optimizer
+from bert_jax.training.regimen import Regimen
+from bert_jax.training.step import State, initial_state, make_step, state_layout
+from bert_jax.training.usage import Memory, forward_flops
+
+
+@dataclass(frozen=True)
+class EncoderLearner:
+    task: EncoderTask
+    config: ModelConfig  # as it is saved
+    regimen: Regimen
+    bert: Bert  # as it trains: with these devices' kernels, and only the dropout that is used
+    shapes: Params
+    narrowing: Narrowing
+    optimizer: Optimizer
+    memory: Memory
+    accumulation: int
+
+    @classmethod
+    def create(
+        cls,
+        task: EncoderTask,
+        config: ModelConfig,
+        regimen: Regimen,
+        dataset: Dataset,
+        batching: Batching,
+        devices: Devices,
+        fsdp: int,
+        damping: Callable[[str], float],
+    ) -> Self:
+        """`damping` gives each parameter's share of the rate. All hosts must call this together."""
+        trained = config.with_dropout(
+            regimen.dropout, regimen.dropout and regimen.attention_dropout
+        )
+        length = batching.row_length
+        kernels = choose_kernels(trained, devices, regimen.precision, regimen.attention, length)
+        bert = Bert(trained, replace(kernels, remat=regimen.remat))
+
+        shapes = task.parameter_shapes(config)
+        paths = [path for path in by_path(shapes) if not path.startswith(task.spare_parts)]
+        rates = layer_rates(paths, config, regimen)
+        rates = {path: damping(path) * rate for path, rate in rates.items()}
+        optimizer = make_optimizer(regimen, rates)
+
+        layout = state_layout(shapes, optimizer, mesh_outline(devices.count, fsdp))
+        memory = Memory.of(bert, layout, length, task.predicted_share)
+        rows_that_fit = least(memory.rows_within(devices.memory, length))
+        accumulation = regimen.accumulation or _passes(batching.rows, devices.count, rows_that_fit)
+        narrowing = Narrowing.to(task.used_tokens(dataset, config.vocab_size))
+        return cls(task, config, regimen, bert, shapes, narrowing, optimizer, memory, accumulation)
+
+    @property
+    def forward(self) -> Forward:
+        return partial(through_encoder, self.bert)
+
+    def layout(self, mesh: Mesh) -> State:
+        return state_layout(self.narrowing.shapes(self.shapes), self.optimizer, mesh)
+
+    def state(self, params: Params, mesh: Mesh) -> State:
+        return initial_state(params, self.optimizer, mesh)
+
+    def step(self, layout: State, mesh: Mesh) -> jax.stages.Wrapped:
+        bert = self.narrowing.bert(self.bert)
+        return make_step(self.task, bert, self.optimizer, layout, mesh, self.accumulation)
+
+    def flops(self, context: float) -> float | None:
+        if self.regimen.freeze or self.regimen.precision == "float32":
+            return None
+        return 3 * forward_flops(self.config, context, self.task.predicted_share)
+
+    def describe_arithmetic(self) -> list[str]:
+        return [describe_kernels(self.bert.kernels)]
+
+    def describe_dropout(self) -> list[str]:
+        if not self.regimen.dropout:
+            return ["without dropout"]
+        return [] if self.bert.config == self.config else ["without attention dropout"]
+
+
+def _passes(rows: int, devices: int, fitting: int) -> int:
+    """The accumulation that fits in memory with the fewest empty rows."""
+    rows = -(-rows // devices)
+    fewest = -(-rows // fitting)
+    return min(range(fewest, 2 * fewest), key=lambda passes: -rows % passes)
