@@ -190,6 +190,22 @@ def test_words_that_mislead_chardet_are_refused(read, encoding, text):
         read(f'text,label\n"{text}",0\n'.encode(encoding))
 
 
+@pytest.mark.parametrize("orient", ["columns", "index", "split", "table"])
+@pytest.mark.parametrize("index", [range(12), [f"row {n}" for n in range(12)]])
+def test_each_json_layout_of_pandas_gives_its_rows(read, orient, index):
+    rows = {key: {"text": TEXTS[n], "label": n % 2} for n, key in enumerate(index)}
+    cells = [list(row.values()) for row in rows.values()]
+    layouts = {
+        "columns": {name: {key: rows[key][name] for key in rows} for name in ("text", "label")},
+        "index": rows,
+        "split": {"columns": ["text", "label"], "index": list(index), "data": cells},
+        "table": {"schema": {"fields": [{"name": "text"}]}, "data": list(rows.values())},
+    }
+    content = json.dumps(layouts[orient])
+    found = [(item.text, *item.label) for item in read(content, "a.json", target="class")]
+    assert found == list(zip(TEXTS, "01" * 6, strict=True))
+
+
 @pytest.mark.parametrize(("whole", "stray"), [(1, 1), (600, 1), (10, 40)])
 def test_utf8_with_stray_bytes_is_refused_by_line(read, whole, stray):
     with pytest.raises(UserError, match=f"line {whole + 1}: bytes that are not utf-8"):

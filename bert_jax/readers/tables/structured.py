@@ -13,6 +13,7 @@ from bert_jax.errors import UserError
 from bert_jax.readers.files import MAX_LINE_LENGTH, check_expansion, read_blocks
 from bert_jax.readers.tables.columns import TEXT_NAMES, Column, fold
 from bert_jax.readers.tables.formats import Format
+from bert_jax.readers.tables.frames import FRAME, frame_rows
 from bert_jax.readers.unicode import composed
 
 Record = tuple[int, dict[str, str]]  # With its line or row number.
@@ -33,6 +34,8 @@ def rows_key(path: Path, encoding: str, names: Collection[str]) -> str:
     objects = [value for _, value in islice(_json_objects(path, encoding), 2)]
     if len(objects) != 1:
         return ""
+    if frame_rows(objects[0]) is not None:
+        return FRAME
     members = _members(objects[0])
     lists = {key: value for key, value in members.items() if isinstance(value, list) and value}
     keys = [key for key, items in lists.items() if all(isinstance(one, dict) for one in items)]
@@ -55,7 +58,9 @@ def rows_key(path: Path, encoding: str, names: Collection[str]) -> str:
 
 def json_records(path: Path, format: Format) -> Iterator[Record]:
     objects: Iterator[tuple[int, Any]] = _json_objects(path, format.encoding)
-    if format.part:
+    if format.part == FRAME:
+        objects = enumerate(frame_rows(next(objects)[1]) or (), 1)
+    elif format.part:
         objects = enumerate(_rows(_members(next(objects)[1]), format.part), 1)
     return ((number, flatten(value)) for number, value in objects)
 
