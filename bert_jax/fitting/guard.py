@@ -6,7 +6,9 @@ from contextlib import contextmanager
 from bert_jax.config import Settings, flatten
 from bert_jax.errors import UserError
 from bert_jax.fitting.plan import Plan
-from bert_jax.rows.hashes import Hashes, changed_since_partial_hashes, input_hashes, weights_hash
+from bert_jax.interop.huggingface import checksum
+from bert_jax.model.bert import by_path
+from bert_jax.rows.hashes import Hashes, changed_since_partial_hashes, input_hashes
 from bert_jax.rows.records import is_records
 from bert_jax.saved.bundle import Bundle
 from bert_jax.saved.loading import load_blueprint
@@ -74,7 +76,7 @@ def checked_inputs(folder: Workdir, settings: Settings, pretrained: Bundle | Non
     inputs = input_hashes(settings.data, folder.stored().get("inputs", {}))
     if pretrained:
         key = "init_from" if settings.init_from else "init_vectors"
-        inputs[key] = {"content": weights_hash(pretrained.params)}
+        inputs[key] = {"content": str(checksum(by_path(pretrained.params)))}
     _check_inputs(folder, settings, inputs)
     return inputs
 

@@ -51,6 +51,11 @@ def whole_source(source: str | Path) -> Path:
     return Path(source) if isinstance(source, str) and "," in source else as_path(source)
 
 
+def shared_depth(paths: Iterable[Path]) -> int:
+    """How many leading parts all of them have in common."""
+    return len(os.path.commonprefix([path.parts for path in paths]))  # noqa: RUF071 (whole parts)
+
+
 def is_pipe(source: str) -> bool:
     return os.path.exists(source) and Path(source).is_fifo()  # noqa: PTH110 (of any length)
 

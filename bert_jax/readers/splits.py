@@ -1,13 +1,12 @@
 """Keeps the files of different splits apart."""
 
-import os
 import re
 from collections.abc import Hashable
 from pathlib import Path
 
 from bert_jax.config import DataSettings
 from bert_jax.errors import UserError
-from bert_jax.readers.files import expand, expand_parts
+from bert_jax.readers.files import expand, expand_parts, shared_depth
 from bert_jax.readers.tables.tfds import is_tfds
 from bert_jax.system.bucket import in_bucket
 from bert_jax.system.console import say
@@ -71,7 +70,7 @@ def _nothing_left(source: str, key: str) -> UserError:
 
 def _refuse_several_splits(source: str, files: list[Path]) -> None:
     """Where most files, or their folders, are named for a split."""
-    depth = len(os.path.commonprefix([path.parts for path in files]))  # noqa: RUF071 (whole parts)
+    depth = shared_depth(files)
     splits: dict[int | None, Path] = {}
     count = 0
     for path in files:

@@ -1,18 +1,14 @@
 """Telling changed data from the same, while reading as little of it as possible."""
 
 import hashlib
-import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import google_crc32c
-
 from bert_jax.config import DataSettings, Settings
 from bert_jax.errors import UserError
-from bert_jax.model.bert import Params, by_path
-from bert_jax.readers.files import expand, whole_source
+from bert_jax.readers.files import expand, shared_depth, whole_source
 from bert_jax.readers.tables.tfds import is_tfds
 from bert_jax.readers.unicode import from_system
 from bert_jax.rows.records import MANIFEST, is_records
@@ -52,12 +48,6 @@ def stamp_of_run(settings: Settings) -> str:
         with suppress(UserError):  # It names no file, as a model on the hub does not.
             parts += (f"{path} {_stamp(path)}" for path in _deciding_files(source))
     return _digest(parts)
-
-
-def weights_hash(params: Params) -> str:
-    """Of a model's values, whichever files or hub they came from."""
-    arrays = sorted(by_path(params).items())
-    return _digest(f"{path} {google_crc32c.value(array.tobytes())}" for path, array in arrays)
 
 
 def changed_since_partial_hashes(data: DataSettings, recorded: Mapping[str, Any]) -> list[str]:
@@ -107,9 +97,9 @@ def _content(path: Path) -> str:
 
 def _folders(files: list[Path]) -> list[str]:
     """Each file's folder, below the one that all share."""
-    parents = [path.parent.absolute().parts for path in files]
-    shared = len(os.path.commonprefix(parents))  # noqa: RUF071 (of whole parts)
-    return [from_system("/".join(parts[shared:])) for parts in parents]
+    parents = [path.parent.absolute() for path in files]
+    depth = shared_depth(parents)
+    return [from_system("/".join(parent.parts[depth:])) for parent in parents]
 
 
 def _digest(parts: Iterable[str]) -> str:

@@ -1,11 +1,10 @@
 """A folder per class with a document in each file, as the IMDB reviews come."""
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
 from bert_jax.errors import UserError
-from bert_jax.readers.files import encoding_of, read_lines
+from bert_jax.readers.files import encoding_of, read_lines, shared_depth
 from bert_jax.readers.inputs import Input
 from bert_jax.readers.tables.formats import PLAIN, Format, Hints
 from bert_jax.readers.tables.opening import open_table
@@ -67,7 +66,7 @@ def read_documents(files: list[Path], request: Request) -> Reading:
 
 def _with_folders(files: list[Path]) -> list[tuple[Path, str]]:
     """Each file, and its folder just below the one that all share; "" if it lies loose there."""
-    parents = {path.parent: path.parent.absolute().parts for path in files}
-    depth = len(os.path.commonprefix(list(parents.values())))  # noqa: RUF071 (of whole parts)
-    folders = {parent: "".join(parts[depth : depth + 1]) for parent, parts in parents.items()}
+    parents = {path.parent: path.parent.absolute() for path in files}
+    depth = shared_depth(parents.values())
+    folders = {parent: "".join(full.parts[depth : depth + 1]) for parent, full in parents.items()}
     return [(path, from_system(folders[path.parent]).strip()) for path in files]

@@ -77,7 +77,7 @@ class Labelled(EncoderTask):
 
     def group(self, item: Input) -> Hashable:
         """Inputs of one group fall on one side of a split."""
-        return "".join(item.text.casefold().split()), item.pair
+        return _bare(item.text), item.pair
 
     def strata(self, inputs: Sequence[Input]) -> Sequence[int]:
         return [0] * len(inputs)
@@ -181,7 +181,7 @@ class Files(Source):
 
     def count_shared(self, split: str, chunks: Iterable[Chunk]) -> Iterable[Chunk]:
         def words(item: Input) -> tuple[str, ...]:
-            return tuple("".join(text.casefold().split()) for text in (item.text, item.pair or ""))
+            return _bare(item.text), _bare(item.pair or "")
 
         trained = set(map(words, self.inputs + self.further))
         return [
@@ -219,6 +219,11 @@ class Files(Source):
             if np.count_nonzero(cut) <= 0.01 * len(sample):
                 return length
         return longest
+
+
+def _bare(text: str) -> str:
+    """Without case or spaces, so that near copies count as one text."""
+    return "".join(text.casefold().split())
 
 
 def _limited(inputs: list[Input], limit: int | None, seed: int) -> list[Input]:
