@@ -28,6 +28,7 @@ from bert_jax.fitting.architecture import starting_point, training_config
 from bert_jax.fitting.dataset import Preparation
 from bert_jax.presets import load_settings
 from bert_jax.rows.shards import Shards
+from bert_jax.tasks import task_named
 from bert_jax.training.usage import forward_flops
 
 CLASSES = {
@@ -41,9 +42,10 @@ CLASSES = {
 class Split:
     """Our examples, out of their rows."""
 
-    def __init__(self, shards: Shards, task) -> None:
+    def __init__(self, shards: Shards, head) -> None:
         rows = concatenate([shards.read(number) for number in range(len(shards.sizes))])
-        self.task, self.inputs, self.lengths = task, shards.inputs, rows.lengths[rows.lengths > 0]
+        self.head, self.lengths = head, rows.lengths[rows.lengths > 0]
+        self.scorer = task_named(head.name).scorer(head, shards)
         per_token = {"ids": rows.ids, "types": rows.type_ids} | rows.token_labels
         self.fields = {
             name: np.split(x[rows.real], self.lengths.cumsum()[:-1])
@@ -61,8 +63,8 @@ class Split:
             inputs["start_positions"], inputs["end_positions"] = padded(fields["answer"]).T
         else:
             targets = np.array(fields["target"])
-            if self.task.name == "regress":
-                targets = (targets - self.task.centre) / self.task.spread
+            if self.head.name == "regress":
+                targets = (targets - self.head.centre) / self.head.spread
             inputs["labels"] = torch.tensor(targets).to(
                 torch.long if targets.ndim == 1 else torch.float
             )
@@ -94,12 +96,12 @@ class Split:
                 )
         model.train()
         values = np.concatenate([logits[number] for number in sorted(logits)])
-        if self.task.name == "regress":
-            values = values * self.task.spread + self.task.centre
+        if self.head.name == "regress":
+            values = values * self.head.spread + self.head.centre
         outputs = Outputs(
-            *({k: np.asarray(x) for k, x in part.items()} for part in self.task.outputs(values))
+            *({k: np.asarray(x) for k, x in part.items()} for part in self.head.outputs(values))
         )
-        return self.task.score(self.inputs, self.task.predicted(self.inputs, outputs))
+        return self.scorer.score(self.scorer.predicted(outputs))
 
 
 def main(mode: str, workdir: Path, steps: int) -> None:
@@ -109,8 +111,8 @@ def main(mode: str, workdir: Path, steps: int) -> None:
     train, preparation = settings.train, Preparation(settings, architecture, pretrained)
     ours = training_config(architecture.draft, settings)
     splits = {
-        name: Split(shards, preparation.task)
-        for name, shards in preparation.in_memory().splits.items()
+        name: Split(shards, preparation.head)
+        for name, shards in preparation.in_memory().dataset.splits.items()
     }
     torch.manual_seed(train.seed)
     config = transformers.AutoConfig.from_pretrained(workdir / "model")

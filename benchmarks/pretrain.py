@@ -13,7 +13,7 @@ from benchmarks.texts import SOURCES, vocabulary
 from bert_jax.batch import concatenate
 from bert_jax.readers.corpus import open_corpus
 from bert_jax.saved.loading import load_bundle
-from bert_jax.tasks.pretrain import Pretrain
+from bert_jax.tasks.pretrain import LanguageModel, PretrainReader
 from bert_jax.training.usage import forward_flops
 
 STEPS = {"tiny": (150, 20), "small": (25, 8), "base": (8, 4)}  # on a CPU: ours, and a peer's
@@ -68,7 +68,9 @@ def compare(size: str, kind: str, length: int, folder: Path) -> Iterator[Row]:
 def save_examples(corpus: Path, length: int, path: Path) -> np.ndarray:
     """Our examples, unpacked for the peers. Returns their lengths."""
     tokenizer = vocabulary()
-    chunks = Pretrain(tokenizer, length).rows(open_corpus(str(corpus)).documents())
+    chunks = PretrainReader(LanguageModel(tokenizer, length)).rows(
+        open_corpus(str(corpus)).documents()
+    )
     rows = concatenate([chunk.rows for chunk in chunks])
     used = rows.lengths > 0
     np.savez(

@@ -41,7 +41,7 @@ def main(argv: flags.Arguments = None) -> None:
     from bert_jax.readers.labelled.sources import open_inputs
 
     model = load(options.model, options.precision)
-    trained = dict(model.task.columns) if model.task.form == "text" else {}
+    trained = dict(model.head.columns) if model.head.form == "text" else {}
     if data.text:
         trained.pop("text_pair", None)
     read = partial(open_inputs, form="text", data=data, trained=trained, finds_pairs=False)

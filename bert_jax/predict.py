@@ -54,7 +54,7 @@ def main(argv: flags.Arguments = None) -> None:
         write_predictions(answers, options.output)
         return
     read = partial(
-        open_inputs, form=model.task.form, data=data, trained=model.task.columns, keep=keep
+        open_inputs, form=model.head.form, data=data, trained=model.head.columns, keep=keep
     )
     with command_inputs(options.file, read) as inputs:
         originals, copies = itertools.tee(inputs)

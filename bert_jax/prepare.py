@@ -21,15 +21,17 @@ def main(argv: flags.Arguments = None) -> None:
 
     from bert_jax.fitting.architecture import starting_point
     from bert_jax.fitting.dataset import Preparation
-    from bert_jax.fitting.key_checks import check_keys
+    from bert_jax.fitting.key_checks import check_keys, check_vocabulary_size
     from bert_jax.rows.hashes import input_hashes
     from bert_jax.rows.shards import describe_dataset, describe_examples
 
     check_keys(settings)
-    preparation = Preparation(settings, *starting_point(settings))
+    architecture, pretrained = starting_point(settings)
+    check_vocabulary_size(settings, pretrained)
+    preparation = Preparation(settings, architecture, pretrained)
     batches = (chunk.rows for chunk in preparation.splits["train"])
     if options.output:
-        dataset = preparation.write(options.output, input_hashes(settings.data, {}))
+        dataset = preparation.write(options.output, input_hashes(settings.data, {})).dataset
         describe_dataset(dataset)
         shards = dataset.splits["train"]
         batches = (shards.read(number) for number in range(len(shards.sizes)))

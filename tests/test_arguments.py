@@ -13,7 +13,7 @@ def read(given):
 
 @pytest.fixture
 def head(tokenizer):
-    return lambda task="classify", **columns: TASKS[task](tokenizer, columns=columns)
+    return lambda task="classify", **columns: TASKS[task].head(tokenizer, columns=columns)
 
 
 class Frame:

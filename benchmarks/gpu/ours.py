@@ -24,6 +24,7 @@ from bert_jax.fitting.plan import make_plan
 from bert_jax.presets import load_settings
 from bert_jax.rows.pipeline import training_batches
 from bert_jax.training.encoder_learner import EncoderLearner
+from bert_jax.training.step import initial_state
 
 Measure = Callable[[], dict[str, float]]
 
@@ -60,15 +61,15 @@ def _steps(preset: str, keys: dict[str, Any], count: int, way: Candidate) -> Mea
     keys = keys | {"train.attention": way.attention, "train.precision": way.precision}
     settings = load_settings(preset, keys | {"train.steps": 1000})
     architecture, pretrained = starting_point(settings)
-    dataset = Preparation(settings, architecture, pretrained).in_memory()
-    plan, mesh = make_plan(settings, architecture, dataset, Devices.here()), make_mesh()
+    prepared = Preparation(settings, architecture, pretrained).in_memory()
+    plan, mesh = make_plan(settings, architecture, prepared, Devices.here()), make_mesh()
     learner = cast(EncoderLearner, plan.learner)
     bert = learner.bert.clone(kernels=replace(learner.bert.kernels, scan=way.scan))
     layout = learner.layout(mesh)
     step = replace(learner, bert=bert).step(layout, mesh)
 
     full_steps = range(min(count, max(1, plan.batching.steps_per_epoch - 1)))
-    batches = training_batches(dataset.splits["train"], plan.batching, 0, full_steps)
+    batches = training_batches(plan.dataset.splits["train"], plan.batching, 0, full_steps)
     batches = [learner.narrowing.batch(batch).padded(plan.padded_rows) for batch in batches]
     batches, signals = place(
         (list(islice(cycle(batches), count)), np.zeros(mesh.size, int)), mesh, ROWS
@@ -82,7 +83,7 @@ def _steps(preset: str, keys: dict[str, Any], count: int, way: Candidate) -> Mea
     compiling, params = time.process_time() - started, plan.start(pretrained)
 
     def measure() -> dict[str, float]:
-        state = learner.state(learner.narrowing.narrow(params)[0], mesh)
+        state = initial_state(learner.narrowing.narrow(params)[0], learner.optimizer, mesh)
         for chosen in (batches[:3], batches):
             start, reports = time.perf_counter(), []
             for number, batch in enumerate(chosen):

@@ -9,7 +9,7 @@ from bert_jax.model.config import ModelConfig, model_keys
 from bert_jax.saved.bundle import Bundle
 from bert_jax.saved.loading import load_bundle
 from bert_jax.system.storage import as_path, read_json
-from bert_jax.tasks import task_type
+from bert_jax.tasks import task_named
 from bert_jax.text.tokenizer import Tokenizer
 
 _TUNABLE = ("hidden_dropout_prob", "attention_probs_dropout_prob", "initializer_range")
@@ -28,7 +28,7 @@ class Architecture:
         if pretrained:
             self._inherit(dataclasses.asdict(pretrained.config), "init_from")
         else:
-            self._keys = task_type(settings.task).sized(self._keys)
+            self._keys = task_named(settings.task).head.sized(self._keys)
         self.draft = self._config(settings.data.max_length or 0, 1)
 
     def config(self, tokenizer: Tokenizer, max_length: int) -> ModelConfig:
@@ -69,7 +69,7 @@ def starting_point(settings: Settings) -> tuple[Architecture, Bundle | None]:
     _check_origins(settings)
     source = settings.init_from or settings.init_vectors
     pretrained = load_bundle(source) if source else None
-    if pretrained and pretrained.task.kind != ("vectors" if settings.init_vectors else "encoder"):
+    if pretrained and pretrained.head.kind != ("vectors" if settings.init_vectors else "encoder"):
         kind, key = ("an encoder", "from") if settings.init_vectors else ("vectors", "vectors")
         raise UserError(f"{source} holds {kind}. Give it as init_{key}.")
     return Architecture(settings, pretrained if settings.init_from else None), pretrained

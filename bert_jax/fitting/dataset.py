@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from bert_jax.config import Settings
 from bert_jax.errors import UserError
@@ -15,8 +15,9 @@ from bert_jax.rows.shards import Dataset, Shards
 from bert_jax.saved.bundle import Bundle
 from bert_jax.system.console import say
 from bert_jax.system.storage import as_path
-from bert_jax.tasks import task_type
-from bert_jax.tasks.common.protocol import Source
+from bert_jax.tasks import saved_head, task_named
+from bert_jax.tasks.common.head import Head
+from bert_jax.tasks.common.reader import Source
 from bert_jax.text.fit import Fit
 from bert_jax.text.importers import load_tokenizer
 from bert_jax.text.learn import learn_tokenizer, learn_words
@@ -32,6 +33,18 @@ _READING = tuple(
 )
 
 
+class Prepared(NamedTuple):
+    """A run's rows, and the head that they were made for."""
+
+    head: Head
+    dataset: Dataset
+
+    @classmethod
+    def stored(cls, dataset: Dataset) -> "Prepared":
+        """Of rows that another run or host made."""
+        return cls(saved_head(dataset.tokenizer, dataset.details), dataset)
+
+
 class Preparation:
     """Creating one does every check that needs the data, and writes nothing."""
 
@@ -42,41 +55,42 @@ class Preparation:
         if not data.train:
             raise UserError("There is no training data. Add --config.data.train=FILE.")
         self._settings = settings
-        given = given_tokenizer(settings, pretrained)
-        source = task_type(settings.task).open(settings, architecture.draft)
+        given, reader = given_tokenizer(settings, pretrained), task_named(settings.task).reader
+        source = reader.open(settings, architecture.draft)
         if not given and (own := source.own_tokenizer()):
             given = load_tokenizer(own, data.lowercase)
         self.tokenizer = given or _learned(source, settings)
         if given and given.is_subword:
             remedy = "Use one made for this language, or give none to learn one."
             Fit.of(given, source.sample()).require(given, "data.train", remedy)
-        self.task, self.splits = source.featurize(self.tokenizer)
-        config = architecture.config(self.tokenizer, self.task.max_length)
+        self.head, self.splits = source.featurize(self.tokenizer)
+        config = architecture.config(self.tokenizer, self.head.max_length)
         for name, files in (("eval", data.eval), ("test", data.test)):
             if files and not is_records(files):
-                self.splits[name] = source.count_shared(name, self.task.read(files, data, config))
+                chunks = reader(self.head).read(files, data, config)
+                self.splits[name] = source.count_shared(name, chunks)
 
-    def write(self, folder: Path, inputs: Hashes) -> Dataset:
+    def write(self, folder: Path, inputs: Hashes) -> Prepared:
         say(f"Writing records to {folder}")
         keys = {key: value for key, value in self._settings.flat().items() if _makes_rows(key)}
         contents = {key: hashes["content"] for key, hashes in inputs.items()}
-        write_records(folder, self.splits, self.tokenizer, self.task.details, keys, contents)
-        return open_records(folder)
+        write_records(folder, self.splits, self.tokenizer, self.head.details, keys, contents)
+        return Prepared(self.head, open_records(folder))
 
-    def in_memory(self, keep: bool = True) -> Dataset:
+    def in_memory(self, keep: bool = True) -> Prepared:
         """Without `keep` the rows are only audited."""
         splits = {
             name: Shards.in_memory(chunks, self.tokenizer, keep)
             for name, chunks in self.splits.items()
         }
-        return Dataset(self.tokenizer, self.task.details, splits)
+        return Prepared(self.head, Dataset(self.tokenizer, self.head.details, splits))
 
 
 def given_tokenizer(settings: Settings, pretrained: Bundle | None) -> Tokenizer | None:
     named = settings.tokenizer and load_tokenizer(settings.tokenizer, settings.data.lowercase)
     if not pretrained:
         return named or None
-    own, key = pretrained.task.tokenizer, "init_from" if settings.init_from else "init_vectors"
+    own, key = pretrained.head.tokenizer, "init_from" if settings.init_from else "init_vectors"
     if named and named.fingerprint != own.fingerprint:
         raise UserError(f"tokenizer differs from that of {key}, which brings its own. Unset it.")
     if settings.data.lowercase not in (None, own.lowercase):
@@ -98,7 +112,7 @@ def open_prepared(
         made[f"data.{name}"] = dataset.details.get(name)
     still_used = _READING if data.eval or data.test else ()
     settled = [key for key in flat if _makes_rows(key) and key not in ("train.seed", *still_used)]
-    if task_type(settings.task).counts_words:
+    if task_named(settings.task).counts_words:
         settled.remove("vocab.min_count")
     reason = f"the records in {folder} are already made, so only `prepare` can use it"
     idle = dict.fromkeys(settled, reason)

@@ -13,12 +13,12 @@ from bert_jax.devices.kinds import Devices
 from bert_jax.errors import UserError
 from bert_jax.fitting import guard, sourcing
 from bert_jax.fitting.architecture import Architecture, starting_point
-from bert_jax.fitting.key_checks import check_keys, check_training
+from bert_jax.fitting.dataset import Prepared
+from bert_jax.fitting.key_checks import check_keys, check_training, check_vocabulary_size
 from bert_jax.fitting.plan import make_plan
 from bert_jax.fitting.trainer import Trainer
 from bert_jax.presets import Config, load_settings
 from bert_jax.rows.hashes import stamp_of_run
-from bert_jax.rows.shards import Dataset
 from bert_jax.saved.bundle import Bundle
 from bert_jax.saved.workdir import Workdir
 from bert_jax.system.console import say
@@ -47,14 +47,15 @@ def fit(config: Config | Settings, workdir: str | Path) -> dict[str, Any]:
             settings = guard.as_first_read(folder, settings)
             devices = _own_devices()
             architecture, pretrained = starting_point(settings)
+            check_vocabulary_size(settings, pretrained, folder.begun_with())
             check_training(settings, architecture.draft, devices)
             rows, confirm_claim = _claim_and_prepare(
                 settings, architecture, pretrained, folder, claim
             )
-        dataset = sourcing.on_every_host(rows, settings, pretrained, folder)
+        prepared = sourcing.on_every_host(rows, settings, pretrained, folder)
 
         stored_batching = folder.stored().get("plan")
-        plan = make_plan(folder.resumed(settings), architecture, dataset, devices, stored_batching)
+        plan = make_plan(folder.resumed(settings), architecture, prepared, devices, stored_batching)
         guard.check_model(folder, plan)
         if folder.is_finished and read_json(folder.summary)["planned_steps"] == plan.regimen.steps:
             return _already_finished(folder)
@@ -85,10 +86,11 @@ def dry_run(settings: Settings, devices: Devices | None = None) -> Settings:
     check_keys(settings)
     devices = devices or _own_devices()
     architecture, pretrained = starting_point(settings)
+    check_vocabulary_size(settings, pretrained)
     check_training(settings, architecture.draft, devices)
     data = sourcing.find_data(settings, architecture, pretrained, None)
-    dataset = data if isinstance(data, Dataset) else data.in_memory(keep=False)
-    plan = make_plan(settings, architecture, dataset, devices)
+    prepared = data if isinstance(data, Prepared) else data.in_memory(keep=False)
+    plan = make_plan(settings, architecture, prepared, devices)
     plan.describe()
     return plan.settings
 
@@ -99,7 +101,7 @@ def _claim_and_prepare(
     pretrained: Bundle | None,
     folder: Workdir,
     claim: ExitStack,
-) -> tuple[Dataset | None, Callable[[], None]]:
+) -> tuple[Prepared | None, Callable[[], None]]:
     """The leader checks the data, holds the workdir in `claim`, and makes the rows.
 
     The function that it also returns raises if another run has since taken the workdir over.
@@ -113,7 +115,7 @@ def _claim_and_prepare(
     inputs = guard.checked_inputs(folder, settings, pretrained)
     data = sourcing.find_data(settings, architecture, pretrained, folder)
     confirm_claim = claim.enter_context(guard.claimed(folder, settings, inputs))
-    if not isinstance(data, Dataset):
+    if not isinstance(data, Prepared):
         data = sourcing.prepared(data, folder, inputs)
     return data, confirm_claim
 

@@ -59,11 +59,11 @@ def as_first_read(folder: Workdir, settings: Settings) -> Settings:
     """A run of format 2 goes on reading its labels as it did: every cell was one."""
     if not folder.last_step or folder.stored().get("format_version", 0) >= 3:
         return settings
-    task = load_blueprint(folder).task
+    head = load_blueprint(folder).head
     then = {
         "data.no_label": "none",
-        "data.multi_label": task.details.get("multi_label"),
-        "data.text_pair": task.columns.get("text_pair") if settings.data.text else None,
+        "data.multi_label": head.details.get("multi_label"),
+        "data.text_pair": head.columns.get("text_pair") if settings.data.text else None,
     }
     is_read = "data.no_label" not in idle_keys(settings) and not is_records(
         settings.data.train or ""
@@ -113,14 +113,14 @@ def check_model(folder: Workdir, plan: Plan) -> None:
     """Keys may name files, such as `tokenizer`, that have changed since."""
     if not (folder.has_trained and folder.blueprint.exists()):
         return
-    then, now = load_blueprint(folder), plan.task
+    then, now = load_blueprint(folder), plan.head
     audit = plan.dataset.splits["train"].audit
     earlier = folder.stored().get("data", {"train": audit})["train"]
     same = {
         "number of tokens": earlier["tokens"] == audit["tokens"],
         "architecture": then.config == plan.config,
-        "tokenizer": then.task.tokenizer.fingerprint == now.tokenizer.fingerprint,
-        "list of labels": then.task.details.get("labels") == now.details.get("labels"),
+        "tokenizer": then.head.tokenizer.fingerprint == now.tokenizer.fingerprint,
+        "list of labels": then.head.details.get("labels") == now.details.get("labels"),
     }
     if changed := [name for name in same if not same[name]]:
         raise UserError(

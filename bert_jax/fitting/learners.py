@@ -10,9 +10,9 @@ from bert_jax.fitting.start import EncoderStart
 from bert_jax.model.bert import Params
 from bert_jax.model.config import ModelConfig
 from bert_jax.rows.order import Batching
-from bert_jax.rows.shards import Dataset
+from bert_jax.rows.shards import Shards
 from bert_jax.saved.bundle import Bundle
-from bert_jax.tasks.common.protocol import EncoderTask, VectorTask
+from bert_jax.tasks.common.objective import EncoderObjective, VectorObjective
 from bert_jax.training.encoder_learner import EncoderLearner
 from bert_jax.training.learner import Learner
 from bert_jax.training.optimizer import make_optimizer
@@ -23,32 +23,32 @@ Start = Callable[[Bundle | None], Params]  # the first weights, given any pretra
 
 
 def _encoder(
-    task: EncoderTask,
+    objective: EncoderObjective,
     config: ModelConfig,
     settings: Settings,
     regimen: Regimen,
-    dataset: Dataset,
+    train: Shards,
     batching: Batching,
     devices: Devices,
 ) -> tuple[Learner, Start]:
-    start, fsdp = EncoderStart(task, config, settings, dataset), settings.mesh.fsdp
+    start, fsdp = EncoderStart(objective, config, settings, train), settings.mesh.fsdp
     learner = EncoderLearner.create(
-        task, config, regimen, dataset, batching, devices, fsdp, start.damping
+        objective, config, regimen, train, batching, devices, fsdp, start.damping
     )
     return learner, partial(start.params, learner.shapes)
 
 
 def _vectors(
-    task: VectorTask,
+    objective: VectorObjective,
     config: ModelConfig,
     settings: Settings,
     regimen: Regimen,
-    dataset: Dataset,
+    train: Shards,
     *_: Any,
 ) -> tuple[Learner, Start]:
     optimizer = make_optimizer(regimen, {})
-    learner = VectorLearner(task, task.parameter_shapes(config), optimizer)
-    return learner, lambda _: task.initial_params(config, settings, dataset)
+    learner = VectorLearner(objective, objective.parameter_shapes(config), optimizer)
+    return learner, lambda _: objective.initial_params(config, settings, train)
 
 
 LEARNERS: dict[str, Callable[..., tuple[Learner, Start]]] = {  # by `Head.kind`

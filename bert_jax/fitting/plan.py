@@ -8,6 +8,7 @@ from bert_jax.config import Settings
 from bert_jax.devices.kinds import Devices
 from bert_jax.errors import UserError
 from bert_jax.fitting.architecture import Architecture, asks_for_attention_dropout
+from bert_jax.fitting.dataset import Prepared
 from bert_jax.fitting.key_checks import require_metric
 from bert_jax.fitting.learners import LEARNERS, Start
 from bert_jax.model.bert import count_parameters
@@ -17,8 +18,10 @@ from bert_jax.rows.records import is_records
 from bert_jax.rows.shards import Dataset, describe_dataset
 from bert_jax.saved.loading import public_name
 from bert_jax.system.console import say
-from bert_jax.tasks import task_type
-from bert_jax.tasks.common.protocol import Task
+from bert_jax.tasks import task_named
+from bert_jax.tasks.common.head import Head
+from bert_jax.tasks.common.objective import Objective
+from bert_jax.tasks.common.task import Task
 from bert_jax.training.learner import Learner
 from bert_jax.training.optimizer import DEFAULTS, suited_defaults
 from bert_jax.training.regimen import Regimen
@@ -30,12 +33,17 @@ class Plan:
     settings: Settings  # as `config.json` records them
     regimen: Regimen
     task: Task
+    objective: Objective
     config: ModelConfig
     dataset: Dataset
     batching: Batching
     devices: Devices
     learner: Learner
     start: Start
+
+    @property
+    def head(self) -> Head:
+        return self.objective.head
 
     @property
     def rows_per_pass(self) -> int:
@@ -73,7 +81,7 @@ class Plan:
     def describe(self) -> None:
         batching, regimen, learner, facts = self.batching, self.regimen, self.learner, self.facts()
         say(f"Device: {facts['device']}")
-        say(f"Model: {self.task.describe(self.config)}, {facts['parameters']:,} parameters")
+        say(f"Model: {self.head.describe(self.config)}, {facts['parameters']:,} parameters")
         describe_dataset(self.dataset)
 
         rows = f"{batching.rows:,} rows of {batching.row_length}"
@@ -94,23 +102,24 @@ class Plan:
 def make_plan(
     settings: Settings,
     architecture: Architecture,
-    dataset: Dataset,
+    prepared: Prepared,
     devices: Devices,
     stored_batching: dict[str, Any] | None = None,
 ) -> Plan:
     """All hosts must call this together."""
-    shards, kind = dataset.splits["train"], task_type(settings.task)
+    shards, task = prepared.dataset.splits["train"], task_named(settings.task)
     if not shards.sizes:
         raise UserError(f"{settings.data.train} holds nothing to train on.")
-    if not settings.init_from:  # The task is built for its start.
-        start = "counted" if settings.init_vectors else kind.start
+    if not settings.init_from:  # The objective depends on its start.
+        start = "counted" if settings.init_vectors else task.objective.start
         settings = settings.with_defaults({"train.start": start})
-    task = kind.for_training(dataset, settings).for_split(shards)
-    config = architecture.config(dataset.tokenizer, task.max_length)
-    dataset = _with_named_splits(dataset, settings, task, config)
-    _check_scoring(settings, task, dataset)
+    objective = task.objective.create(prepared.head, settings, shards).for_split(shards)
+    head = objective.head
+    config = architecture.config(head.tokenizer, head.max_length)
+    dataset = _with_named_splits(prepared.dataset, settings, head, config)
+    _check_scoring(settings, task, head, dataset)
 
-    settings = settings.with_defaults(_defaults(settings, task, config, shards.audit))
+    settings = settings.with_defaults(_defaults(settings, task, objective, config, shards.audit))
     train = vars(settings.train)
     batching = (
         Batching(**stored_batching)
@@ -121,42 +130,47 @@ def make_plan(
     settings = settings.with_defaults({"train.eval_every": _tenth(steps)})
     regimen = Regimen(**vars(settings.train) | {"steps": steps})
 
-    learner, begin = LEARNERS[task.kind](
-        task, config, settings, regimen, dataset, batching, devices
+    learner, begin = LEARNERS[head.kind](
+        objective, config, settings, regimen, shards, batching, devices
     )
-    return Plan(settings, regimen, task, config, dataset, batching, devices, learner, begin)
+    return Plan(
+        settings, regimen, task, objective, config, dataset, batching, devices, learner, begin
+    )
 
 
-def _defaults(settings: Settings, task: Task, config: ModelConfig, audit: dict) -> dict[str, Any]:
+def _defaults(
+    settings: Settings, task: Task, objective: Objective, config: ModelConfig, audit: dict
+) -> dict[str, Any]:
     """For the keys that were left open: what the task, the data and the model decide."""
-    defaults = DEFAULTS | task.defaults(settings, config, audit)
+    defaults = DEFAULTS | objective.defaults(settings, config, audit)
     defaults = suited_defaults(defaults, settings.train.optimizer)
     if settings.train.steps or settings.train.epochs:
         defaults |= {"train.steps": None, "train.epochs": None}
     defaults |= {f"model.{key}": value for key, value in dataclasses.asdict(config).items()}
     return defaults | {
-        "data.max_length": task.max_length,
-        "data.lowercase": task.tokenizer.lowercase,
-        "train.metric": task.metric,
+        "data.max_length": objective.head.max_length,
+        "data.lowercase": objective.head.tokenizer.lowercase,
+        "train.metric": task.scorer.usual_metric(objective.head),
         "train.attention_dropout": asks_for_attention_dropout(settings),
     }
 
 
 def _with_named_splits(
-    dataset: Dataset, settings: Settings, task: Task, config: ModelConfig
+    dataset: Dataset, settings: Settings, head: Head, config: ModelConfig
 ) -> Dataset:
     """Beside prepared records, `data.eval` and `data.test` are read separately."""
     data, splits = settings.data, dict(dataset.splits)
     for name, source in (("eval", data.eval), ("test", data.test)):
         if source and (name not in splits or is_records(data.train or "")):
-            splits[name] = read_split(task, source, data, config, name)
+            splits[name] = read_split(head, source, data, config, name)
     splits = {name: shards for name, shards in splits.items() if shards.sizes}
     return dataclasses.replace(dataset, splits=splits)
 
 
-def _check_scoring(settings: Settings, task: Task, dataset: Dataset) -> None:
+def _check_scoring(settings: Settings, task: Task, head: Head, dataset: Dataset) -> None:
     if settings.train.metric:
-        defined = (name for name in task.metrics if name not in task.undefined_metrics)
+        undefined = task.scorer.undefined_metrics(head)
+        defined = (name for name in task.scorer.metrics if name not in undefined)
         require_metric(settings.train.metric, defined)
     if settings.train.patience and "eval" not in dataset.splits:
         raise UserError("train.patience needs held-out data. Give data.eval, or unset it.")

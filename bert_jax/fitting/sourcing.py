@@ -8,38 +8,37 @@ from bert_jax.config import Settings
 from bert_jax.devices import hosts
 from bert_jax.errors import UserError
 from bert_jax.fitting.architecture import Architecture
-from bert_jax.fitting.dataset import Preparation, given_tokenizer, open_prepared
+from bert_jax.fitting.dataset import Preparation, Prepared, given_tokenizer, open_prepared
 from bert_jax.rows.handover import dataset_from_bytes, dataset_to_bytes
 from bert_jax.rows.hashes import Hashes, source_files
 from bert_jax.rows.records import is_records, open_records
-from bert_jax.rows.shards import Dataset
 from bert_jax.saved.bundle import Bundle
 from bert_jax.saved.workdir import Workdir, shapes_records
 from bert_jax.system.storage import remove_folder
 from bert_jax.system.tensorflow import has_tensorflow
-from bert_jax.tasks import task_type
+from bert_jax.tasks import task_named
 
 MULTI_HOST_BYTES = 10**9
 
 
-def prepared(preparation: Preparation, folder: Workdir, inputs: Hashes) -> Dataset:
-    if not (preparation.task.streams and has_tensorflow()):
+def prepared(preparation: Preparation, folder: Workdir, inputs: Hashes) -> Prepared:
+    if not (task_named(preparation.head.name).reader.streams and has_tensorflow()):
         return preparation.in_memory()
     remove_folder(folder.records)  # A stopped run may have sent a part of them to a bucket.
     return preparation.write(folder.records, inputs)
 
 
 def on_every_host(
-    leaders: Dataset | None, settings: Settings, pretrained: Bundle | None, folder: Workdir
-) -> Dataset:
+    leaders: Prepared | None, settings: Settings, pretrained: Bundle | None, folder: Workdir
+) -> Prepared:
     """The others open the leader's records, or are sent the rows that it holds in memory."""
     if leaders:
         if jax.process_count() > 1:
             on_disk = is_records(settings.data.train or "") or is_records(folder.records)
-            hosts.bytes_from_leader(b"" if on_disk else dataset_to_bytes(leaders))
+            hosts.bytes_from_leader(b"" if on_disk else dataset_to_bytes(leaders.dataset))
         return leaders
     if content := hosts.bytes_from_leader(b""):
-        return dataset_from_bytes(content)
+        return Prepared.stored(dataset_from_bytes(content))
     if records := _find_records(settings, pretrained, folder):
         return records
     raise UserError(
@@ -53,21 +52,22 @@ def find_data(
     architecture: Architecture,
     pretrained: Bundle | None,
     folder: Workdir | None,
-) -> Dataset | Preparation:
+) -> Prepared | Preparation:
     if records := _find_records(settings, pretrained, folder):
         return records
-    if jax.process_count() > 1 and task_type(settings.task).streams:
+    if jax.process_count() > 1 and task_named(settings.task).reader.streams:
         _require_small(settings)
     return Preparation(settings, architecture, pretrained)
 
 
 def _find_records(
     settings: Settings, pretrained: Bundle | None, folder: Workdir | None
-) -> Dataset | None:
+) -> Prepared | None:
     source = settings.data.train or ""
     if is_records(source):
         begun_with = folder.begun_with() if folder else {}
-        return open_prepared(source, settings, given_tokenizer(settings, pretrained), begun_with)
+        given = given_tokenizer(settings, pretrained)
+        return Prepared.stored(open_prepared(source, settings, given, begun_with))
     if folder and is_records(folder.records):
         dataset, given = open_records(folder.records), given_tokenizer(settings, pretrained)
         if given and given.fingerprint != dataset.tokenizer.fingerprint:
@@ -75,7 +75,7 @@ def _find_records(
                 f"{folder.path} began with another tokenizer than the config's files now give. "
                 "Restore those files, or choose another workdir."
             )
-        return dataset
+        return Prepared.stored(dataset)
     return None
 
 

@@ -8,18 +8,18 @@ from bert_jax.devices.hosts import from_leader
 from bert_jax.model.bert import Params
 from bert_jax.model.config import ModelConfig
 from bert_jax.model.initial import add_token_vectors, make_position_aware, random_params
-from bert_jax.rows.shards import Dataset
+from bert_jax.rows.shards import Shards
 from bert_jax.saved.bundle import Bundle
 from bert_jax.system.console import say
-from bert_jax.tasks.common.protocol import EncoderTask
+from bert_jax.tasks.common.objective import EncoderObjective
 
 
 @dataclass(frozen=True)
 class EncoderStart:
-    task: EncoderTask
+    objective: EncoderObjective
     config: ModelConfig
     settings: Settings
-    dataset: Dataset
+    train: Shards
 
     def params(self, shapes: Params, pretrained: Bundle | None) -> Params:
         """`pretrained` is what `init_from` or `init_vectors` names."""
@@ -40,23 +40,25 @@ class EncoderStart:
 
     def _drawn(self, shapes: Params) -> Params:
         params = random_params(shapes, self.config, self.settings.train.seed)
-        self.task.initialize(params, self.settings, self.dataset)
+        self.objective.initialize(params, self.settings, self.train)
         return params
 
     def _with_parts_of(self, pretrained: Bundle, fresh: Params, shapes: Params) -> Params:
-        task, given = self.task, pretrained.params
-        taken = [part for part in given if part in shapes and task.can_reuse(part, pretrained.task)]
+        given, taken = pretrained.params, {}
+        for part in (part for part in given if part in shapes):
+            start = self.objective.inherited(
+                part, pretrained.head, given[part], fresh.get(part, {})
+            )
+            if start is not None:
+                taken[part] = start
         for parts, fate in ((fresh, "New, not in init_from"), (given, "Unused from init_from")):
             if left := [part for part in parts if part not in taken]:
                 say(f"{fate}: {', '.join(left)}")
-        return fresh | {
-            part: task.inherited(part, pretrained.task, given[part], fresh.get(part, {}))
-            for part in taken
-        }
+        return fresh | taken
 
     def _inform(self, params: Params, vectors: Bundle | None) -> None:
         """Gives a random encoder what `train.start` lets it know beforehand."""
-        kind, shards = self.settings.train.start, self.dataset.splits["train"]
+        kind, shards = self.settings.train.start, self.train
         if kind != "random":
             make_position_aware(params["encoder"], self.config)
         if vectors:

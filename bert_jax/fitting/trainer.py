@@ -38,7 +38,7 @@ from bert_jax.training.evaluation import Assessment, Evaluator
 from bert_jax.training.journal import Journal, Progress
 from bert_jax.training.loop import train_loop
 from bert_jax.training.narrowing import Widen
-from bert_jax.training.step import Report, State
+from bert_jax.training.step import Report, State, initial_state
 from bert_jax.training.tracing import traced
 from bert_jax.training.writers import Writers, describe_metrics
 
@@ -64,7 +64,12 @@ class Trainer(ExitStack):
         self._mesh = mesh = make_mesh(plan.settings.mesh.fsdp)
         self._layout = plan.learner.layout(mesh)
         rows = max(plan.rows_per_pass, hardware.inference_rows(plan.batching.row_length))
-        self._evaluator = Evaluator(plan.task, plan.learner.forward, mesh, rows)
+        self._evaluator = Evaluator(plan.objective, plan.learner.forward, mesh, rows)
+        self._scorers = {
+            name: plan.task.scorer(plan.head, shards)
+            for name, shards in plan.dataset.splits.items()
+            if name != "train"
+        }
         self._signals = functools.cache(lambda each: place(np.full(mesh.size, each), mesh, ROWS))
 
     def __enter__(self) -> "Trainer":
@@ -86,9 +91,9 @@ class Trainer(ExitStack):
         plan, folder = self._plan, self._folder
         if hosts.is_leader():
             remove_folder(folder.blueprint)
-            Bundle(plan.config, plan.task, {}, plan.origin()).save(folder.blueprint)
+            Bundle(plan.config, plan.head, {}, plan.origin()).save(folder.blueprint)
         params, widen = self._learner.narrowing.narrow(params)
-        state = self._learner.state(params, self._mesh)
+        state = initial_state(params, self._learner.optimizer, self._mesh)
         return Standing(state, widen, Progress(), Best(self._regimen.metric))
 
     def restore(self) -> Standing:
@@ -150,7 +155,7 @@ class Trainer(ExitStack):
             self._confirm_claim()
             replaced = folder.replaced / f"step-{optional_json(folder.summary).get('steps', 0)}"
             with whole_folder(folder.model, replaced=replaced) as draft:
-                Bundle(plan.config, plan.task, params, history).write(draft)
+                Bundle(plan.config, plan.head, params, history).write(draft)
         return scores
 
     def summarize(self, progress: Progress, scores: dict[str, Any]) -> dict[str, Any]:
@@ -187,7 +192,7 @@ class Trainer(ExitStack):
         return outlets.enter_context(Writers(metrics, board, done, self._regimen.steps))
 
     def _finish_compiling(self, standing: Standing) -> None:
-        if held_out := self._plan.dataset.splits.get("eval"):
+        if held_out := self._scorers.get("eval"):
             params = place(standing.widen(standing.state.params), self._mesh)
             self._evaluator.prepare(params, held_out)
         for compiling in self._compiling:
@@ -195,7 +200,7 @@ class Trainer(ExitStack):
         hardware.release_memory()
 
     def _evaluate(self, params: Params, step: int, best: Best) -> tuple[dict[str, Any], Best]:
-        if not (held_out := self._plan.dataset.splits.get("eval")):
+        if not (held_out := self._scorers.get("eval")):
             return {}, best
         scores, find_mistakes = self._assess(params, "eval")
         best = best.considering(step, scores, params)
@@ -204,9 +209,9 @@ class Trainer(ExitStack):
         return scores, best
 
     def _assess(self, params: Params, split: str) -> Assessment:
-        task, dataset = self._plan.task, self._plan.dataset
-        found = self._evaluator(place(params, self._mesh), dataset.splits[split])
-        return found._replace(scores=found.scores | task.baselines(dataset, split))
+        scorer, train = self._scorers[split], self._plan.dataset.splits["train"]
+        found = self._evaluator(place(params, self._mesh), scorer)
+        return found._replace(scores=found.scores | scorer.baselines(train))
 
     def _save_checkpoint(self, standing: Standing, writers: Writers | None) -> None:
         state, widen, progress, best = standing

@@ -33,7 +33,7 @@ class Runner:
             for path, array in by_path(bundle.params).items()
             if path.startswith("encoder") and path.endswith("kernel")
         }
-        if bundle.is_imported and not bundle.task.tokenizer.conventions.has_segments:
+        if bundle.is_imported and not bundle.head.tokenizer.conventions.has_segments:
             # Its library puts every token in the first segment.
             cast[_SEGMENTS] = by_path(bundle.params)[_SEGMENTS][:1].repeat(
                 config.type_vocab_size, 0

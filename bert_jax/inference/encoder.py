@@ -42,7 +42,7 @@ def load(model: str | Path, precision: PrecisionName = "auto", step: int | None 
     """
     hardware.tune_process()
     bundle, precision = load_bundle(model, step), convert("precision", precision, PrecisionName)
-    return {"encoder": Model, "vectors": VectorModel}[bundle.task.kind](bundle, precision)
+    return {"encoder": Model, "vectors": VectorModel}[bundle.head.kind](bundle, precision)
 
 
 class Model(Loaded):
@@ -51,7 +51,7 @@ class Model(Loaded):
     def __init__(self, bundle: Bundle, precision: PrecisionName) -> None:
         super().__init__(bundle, precision)
         self._predictor = lru_cache(maxsize=8)(
-            lambda **options: self.task.predictor(self.config, **options)
+            lambda **options: self.head.predictor(self.config, **options)
         )
 
     @cached_property
@@ -81,13 +81,13 @@ class Model(Loaded):
         """For each [MASK] of each text, its likeliest tokens."""
         if "masked_lm" not in self._bundle.params:
             raise UserError("This model has no masked-LM head, so it cannot fill masks.")
-        given = to_predict(texts, self.task)
+        given = to_predict(texts, self.head)
         filled = self._predictions(given.inputs, top_k=top_k)
         return given.shaped([prediction["masks"] for prediction in filled])
 
     def hidden_states(self, texts: Texts) -> Any:
         """A [layers + 1, tokens, hidden] array for each text. The first layer is the embeddings."""
-        given, states = to_encode(texts, self.task), []
+        given, states = to_encode(texts, self.head), []
         length = self.config.max_position_embeddings
         for examples in self._encoded(given.inputs, self.tokenizer, length):
             tokens = self._exact_runner(all_states, examples).per_token["states"].swapaxes(0, 1)

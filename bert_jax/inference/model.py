@@ -23,8 +23,8 @@ from bert_jax.saved.bundle import Bundle
 from bert_jax.saved.loading import load_bundle
 from bert_jax.system.storage import as_path
 from bert_jax.system.writing import require_unused, whole_folder
-from bert_jax.tasks.common.head import Head
-from bert_jax.tasks.common.protocol import Task
+from bert_jax.tasks import TASKS
+from bert_jax.tasks.common.head import BareEncoder
 
 
 class Loaded(ABC):
@@ -32,16 +32,16 @@ class Loaded(ABC):
 
     def __init__(self, bundle: Bundle, precision: PrecisionName) -> None:
         self._bundle, self._precision = bundle, precision
-        self.config, self.task, self.tokenizer = bundle.config, bundle.task, bundle.task.tokenizer
+        self.config, self.head, self.tokenizer = bundle.config, bundle.head, bundle.head.tokenizer
         self.num_parameters = count_parameters(bundle.params)
 
     def predict(self, texts: Texts, **options: Any) -> Any:
-        given = to_predict(texts, self.task)
+        given = to_predict(texts, self.head)
         return given.shaped(list(self._predictions(given.inputs, **options)))
 
     def predictions(self, inputs: Texts, **options: Any) -> Iterator[Any]:
         """`predict` over a stream, in flat memory."""
-        return self._predictions(to_predict(inputs, self.task).inputs, **options)
+        return self._predictions(to_predict(inputs, self.head).inputs, **options)
 
     @abstractmethod
     def _predictions(self, inputs: Iterable[Input], **options: Any) -> Iterator[Any]: ...
@@ -59,7 +59,7 @@ class Loaded(ABC):
         `layers` is the last N, or a list with 0 for the embeddings. Their vectors are concatenated.
         `prompt` precedes each text, in place of the model's default prompt.
         """
-        given = to_encode(texts, self.task)
+        given = to_encode(texts, self.head)
         parts = self._embeddings(given.inputs, pooling, layers, normalize, prompt)
         return given.shaped(np.concatenate(list(parts)))
 
@@ -72,7 +72,7 @@ class Loaded(ABC):
         prompt: str | None = None,
     ) -> Iterator[np.ndarray]:
         """`embed` over a stream, some rows at a time, starting with none."""
-        given = to_encode(inputs, self.task)
+        given = to_encode(inputs, self.head)
         return self._embeddings(given.inputs, pooling, layers, normalize, prompt)
 
     @abstractmethod
@@ -89,8 +89,10 @@ class Loaded(ABC):
         self, texts: Texts, word: str, occurrence: int = 0, layers: int | Sequence[int] = 1
     ) -> np.ndarray:
         """The vector of `word` as it stands in each text: the mean over its tokens."""
-        column = {"text": self.task.columns.get("text", "text")}
-        given = to_predict(texts, Head(self.tokenizer, columns=column))  # which reads no pairs
+        column = {"text": self.head.columns.get("text", "text")}
+        given = to_predict(
+            texts, BareEncoder(self.tokenizer, columns=column)
+        )  # which reads no pairs
         inputs = list(given.inputs)
         spans = [_find(word, item, occurrence) for item in inputs]
         return given.shaped(self._word_vectors(inputs, spans, layers))
@@ -109,16 +111,15 @@ class Loaded(ABC):
         types = key_types(DataSettings)
         keys = types.keys() & options.keys()
         data = DataSettings(**{key: convert(key, options.pop(key), types[key]) for key in keys})
-        task = self.task.predictor(self.config, **options) if options else self.task
-        if not isinstance(task, Task):
+        head = self.head.predictor(self.config, **options) if options else self.head
+        if not (task := TASKS.get(head.name)):
             raise UserError("This model has no head to evaluate. Fine-tune it first.")
-        shards = read_split(task, str(source), data, self.config)
-        self._screen.check_split(shards, task.max_length)
-        (forward, mesh, params), rows = (
-            self._for_evaluation(),
-            hardware.inference_rows(shards.row_length),
-        )
-        return Evaluator(task, forward, mesh, rows)(params, shards).scores
+        shards = read_split(head, str(source), data, self.config)
+        self._screen.check_split(shards, head.max_length)
+        forward, mesh, params = self._for_evaluation()
+        rows = hardware.inference_rows(shards.row_length)
+        evaluator = Evaluator(task.objective(head), forward, mesh, rows)
+        return evaluator(params, task.scorer(head, shards)).scores
 
     @abstractmethod
     def _for_evaluation(self) -> tuple[Callable, Mesh, Params]:
@@ -129,9 +130,9 @@ class Loaded(ABC):
         require_unused(folder := as_path(folder).expanduser())
         with whole_folder(folder) as draft:
             self._bundle.write(draft)
-            copy, (_, params) = load_bundle(draft), self.task.exported(self._bundle.params)
+            copy, params = load_bundle(draft), self._bundle.folded().params
             same = jax.tree.all(jax.tree.map(np.array_equal, params, copy.params))
-            if not same or copy.task.tokenizer.fingerprint != self.tokenizer.fingerprint:
+            if not same or copy.head.tokenizer.fingerprint != self.tokenizer.fingerprint:
                 raise OSError(f"{folder} did not read back as it was written. Check the disk.")
 
     @cached_property

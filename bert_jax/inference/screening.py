@@ -21,7 +21,7 @@ class Screen:
     """A model's checks of its inputs."""
 
     def __init__(self, bundle: Bundle) -> None:
-        self._tokenizer = tokenizer = bundle.task.tokenizer
+        self._tokenizer = tokenizer = bundle.head.tokenizer
         self._refuses_pairs = bundle.is_imported and not tokenizer.frames_like_bert(paired=True)
         self._lone_texts = Fit()
 

@@ -64,7 +64,7 @@ class VectorModel(Loaded):
     def _predictions(self, inputs: Iterable[Input], **options: Any) -> Iterator[Any]:
         """The nearest words to each input; none for one without a vector."""
         top_k = options.pop("top_k", 10)
-        self.task.predictor(self.config, **options)
+        self.head.predictor(self.config, **options)
         for item in inputs:
             found = self.nearest(item.text, top_k) if item.text in self else []
             yield {"nearest": [{"word": word, "score": score} for word, score in found]}

@@ -4,9 +4,11 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
+import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 from jax import Array
 
+from bert_jax.batch import Batch
 from bert_jax.model.config import ModelConfig
 from bert_jax.model.encoder import Encoder
 from bert_jax.model.heads import Classifier, MaskedLM, Pooler
@@ -43,14 +45,15 @@ def run(bert: Bert, params: Params, function: Callable[..., Result], *inputs: An
     return result
 
 
-def parameter_shapes(config: ModelConfig, function: Callable[..., Any], *inputs: Any) -> Params:
-    """The shapes of the parameters that `function(bert, *inputs)` uses."""
+def parameter_shapes(config: ModelConfig, function: Callable[[Bert, Batch], Any]) -> Params:
+    """The shapes of the parameters that `function` uses."""
 
-    def initialize(*inputs: Any) -> Params:
+    def initialize(batch: Batch) -> Params:
         bert = Bert(config, Kernels())
-        return dict(bert.init(jax.random.key(0), *inputs, method=_plain(function))["params"])
+        return dict(bert.init(jax.random.key(0), batch, method=_plain(function))["params"])
 
-    return jax.eval_shape(initialize, *inputs)
+    lengths = np.ones((1, 1), np.int32)
+    return jax.eval_shape(initialize, Batch(np.zeros((1, 8), np.int32), lengths, lengths, {}, {}))
 
 
 def by_path(params: Params) -> dict[str, Any]:

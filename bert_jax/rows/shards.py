@@ -19,6 +19,7 @@ class Chunk(NamedTuple):
     rows: Batch
     counts: dict[str, int]  # what only the task can count, such as documents; `most_*` are peaks
     inputs: Sequence[Input] = ()  # what the rows were made from, where scoring needs it
+    features: Any = None  # what the head made of `inputs`, if this is the split's only chunk
 
     def counting(self, **counts: int) -> "Chunk":
         return self._replace(counts=self.counts | counts)
@@ -109,16 +110,18 @@ class Shards:
     token_counts: np.ndarray
     read: Callable[[int], Batch]
     inputs: Sequence[Input] = ()
+    features: Any = None
 
     @classmethod
     def in_memory(
         cls, chunks: Iterable[Chunk], tokenizer: Tokenizer, keep: bool = True
     ) -> "Shards":
-        audit, sizes, batches = Audit(tokenizer), [], []
+        audit, sizes, batches, features = Audit(tokenizer), [], [], None
         inputs: list[Input] = []
         for chunk in chunks:
             audit.add(chunk)
             inputs += chunk.inputs
+            features = chunk.features
             if chunk.rows.rows:
                 sizes.append(chunk.rows.rows)
                 batches.append(chunk.rows if keep else chunk.rows.take(np.arange(0)))
@@ -130,6 +133,7 @@ class Shards:
             audit.token_counts,
             batches.__getitem__,
             inputs,
+            features,
         )
 
 
@@ -138,7 +142,7 @@ class Dataset:
     """All that training reads."""
 
     tokenizer: Tokenizer
-    details: dict[str, Any]  # what the task settled while making the rows
+    details: dict[str, Any]  # of the head that the rows were made for
     splits: dict[str, Shards]  # "train", and perhaps "eval" and "test"
 
 

@@ -8,7 +8,7 @@ from bert_jax.interop.sentence_transformers import Recipe
 from bert_jax.model.bert import Params
 from bert_jax.model.config import ModelConfig
 from bert_jax.saved.bundle import DETAILS_KEY
-from bert_jax.tasks import recognize
+from bert_jax.tasks import export_of, recognize
 from bert_jax.tasks.common.head import Head
 from bert_jax.text.tokenizer import Tokenizer
 
@@ -47,7 +47,7 @@ def imported_head(
     head = known if isinstance(known, Head) else recognize(tokenizer, config, values, params)
     if is_cross_encoder and head.reads_pairs and DETAILS_KEY not in values:
         head = replace(head, columns={"text": "text", "text_pair": "text_pair"})
-    return head.as_published(length, prompt, activation)
+    return export_of(head).as_published(length, prompt, activation)
 
 
 def _activation(source: object, values: dict[str, Any], recipe: Recipe, outputs: int) -> str | None:

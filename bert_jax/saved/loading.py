@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bert_jax.errors import UserError
-from bert_jax.interop import huggingface, sentence_transformers, tf1, word2vec
+from bert_jax.interop import huggingface, sentence_transformers, tf1
 from bert_jax.interop.names import from_torch, torch_names
 from bert_jax.model.bert import Params, by_path, from_paths
 from bert_jax.model.config import ModelConfig
@@ -19,7 +19,7 @@ from bert_jax.system.bucket import in_bucket
 from bert_jax.system.console import say
 from bert_jax.system.hub import local_folder
 from bert_jax.system.storage import optional_json, read_json, require_version
-from bert_jax.tasks import saved_head
+from bert_jax.tasks import export_of, saved_head
 from bert_jax.tasks.common.head import Head
 from bert_jax.text.importers import TOKENIZER_PATTERNS, load_tokenizer
 from bert_jax.text.tokenizer import CONFIG_FILE as TOKENIZER_CONFIG_FILE
@@ -44,8 +44,8 @@ def load_blueprint(workdir: Workdir) -> Bundle:
     """All of a run's model but its parameters."""
     values = read_json(workdir.blueprint / huggingface.CONFIG_FILE)
     config = huggingface.read_config(values, workdir.blueprint)
-    task = _saved_head(workdir.blueprint, values)
-    return Bundle(config, task, {}, values[DETAILS_KEY].get("history", {}))
+    head = _saved_head(workdir.blueprint, values)
+    return Bundle(config, head, {}, values[DETAILS_KEY].get("history", {}))
 
 
 def _from_checkpoint(workdir: Workdir, asked: int | None) -> Bundle:
@@ -69,7 +69,7 @@ def _from_checkpoint(workdir: Workdir, asked: int | None) -> Bundle:
     for line in read_metrics(workdir.metrics):
         if line["step"] == step:
             history |= {key: line[key] for key in ("tokens", "eval") if key in line}
-    return Bundle(blueprint.config, *blueprint.task.exported(params), history)
+    return Bundle(blueprint.config, blueprint.head, params, history).folded()
 
 
 def _from_folder(source: str | Path) -> Bundle:
@@ -82,7 +82,7 @@ def _from_folder(source: str | Path) -> Bundle:
 
     if recipe.encoder_path:
         folder = files(TOKENIZER_PATTERNS)
-    task = None
+    head = None
     if tf1.is_checkpoint(folder) and not huggingface.weight_files(folder):
         config = huggingface.read_config(values := tf1.read_config(folder), source)
         tokenizer, tensors = load_tokenizer(folder), tf1.read_tensors(folder)
@@ -90,12 +90,10 @@ def _from_folder(source: str | Path) -> Bundle:
         # Another architecture or tokenizer is refused before the weights are downloaded.
         values = read_json(folder / huggingface.CONFIG_FILE)
         config = huggingface.read_config(values, source)
-        task = _saved_head(folder, values) if DETAILS_KEY in values else None
-        tokenizer = task.tokenizer if task else load_tokenizer(folder)
-        if task and task.kind == "vectors":
-            vectors = files((word2vec.VECTORS_FILE, word2vec.CONTEXTS_FILE))
-            params = word2vec.read_vectors(vectors, tokenizer)
-            return Bundle(config, task, params, values[DETAILS_KEY]["history"])
+        head = _saved_head(folder, values) if DETAILS_KEY in values else None
+        tokenizer = head.tokenizer if head else load_tokenizer(folder)
+        if head and (params := export_of(head).read_own_format(files)):
+            return Bundle(config, head, params, values[DETAILS_KEY]["history"])
         tensors = huggingface.read_tensors(_weight_files(source, files))
     else:
         raise UserError(
@@ -105,16 +103,16 @@ def _from_folder(source: str | Path) -> Bundle:
 
     found, unused = from_torch(tensors, config)
     params, history = from_paths(found), {IMPORTED_KEY: public_name(source)}
-    if task and not _still_describes(task, values, params, config):
-        task = None
-    elif task and not _is_resaved(values):
+    if head and not _still_describes(head, values, params, config):
+        head = None
+    elif head and not _is_resaved(values):
         history = values[DETAILS_KEY].get("history", {})
-    if task and IMPORTED_KEY not in history:
-        bundle = Bundle(config, task, params, history, recipe)
+    if head and IMPORTED_KEY not in history:
+        bundle = Bundle(config, head, params, history, recipe)
     else:
-        task = imported_head(source, task or tokenizer, config, values, params, recipe)
-        bundle = Bundle(config, task, params, history, recipe, huggingface.other_keys(values))
-    _check(source, config, task, found, unused)
+        head = imported_head(source, head or tokenizer, config, values, params, recipe)
+        bundle = Bundle(config, head, params, history, recipe, huggingface.other_keys(values))
+    _check(source, config, head, found, unused)
     return bundle
 
 
@@ -124,13 +122,13 @@ def _is_resaved(values: dict[str, Any]) -> bool:
 
 
 def _still_describes(
-    task: Head, values: dict[str, Any], params: Params, config: ModelConfig
+    head: Head, values: dict[str, Any], params: Params, config: ModelConfig
 ) -> bool:
-    if not task.describes(values, params, config):
+    if not export_of(head).describes(values, params, config):
         return False
     if not _is_resaved(values):
         return True
-    return set(task.parameter_shapes(config)) <= {*params, *task.spare_parts}
+    return set(head.parameter_shapes(config)) <= {*params, *head.spare_parts}
 
 
 def public_name(source: str | Path) -> str:
@@ -177,19 +175,19 @@ def _require_sound(source: str | Path, params: Params) -> None:
 def _check(
     source: str | Path,
     config: ModelConfig,
-    task: Head,
+    head: Head,
     found: dict[str, np.ndarray],
     unused: list[str],
 ) -> None:
-    if task.tokenizer.vocab_size > config.vocab_size:
+    if head.tokenizer.vocab_size > config.vocab_size:
         raise UserError(
-            f"The tokenizer in {source} has {task.tokenizer.vocab_size:,} pieces, and the model "
+            f"The tokenizer in {source} has {head.tokenizer.vocab_size:,} pieces, and the model "
             f"only {config.vocab_size:,}. Put the model's own tokenizer files there."
         )
     remedy = "Restore the config that came with these weights."
     names = torch_names(config)
-    for path, expected in by_path(task.parameter_shapes(config)).items():
-        if path not in found and not path.startswith(task.spare_parts):
+    for path, expected in by_path(head.parameter_shapes(config)).items():
+        if path not in found and not path.startswith(head.spare_parts):
             raise UserError(f"{source} lacks the tensor {names[path]}. {remedy}")
         if path in found and found[path].shape != expected.shape:
             raise UserError(

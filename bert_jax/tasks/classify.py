@@ -15,19 +15,23 @@ from jax import Array
 from bert_jax.batch import Batch, Outputs
 from bert_jax.config import Settings
 from bert_jax.errors import UserError
-from bert_jax.model.bert import Params
+from bert_jax.model.bert import Bert, Params
 from bert_jax.model.config import ModelConfig
+from bert_jax.model.noise import RowKeys
 from bert_jax.readers.inputs import Input
-from bert_jax.rows.shards import Dataset
+from bert_jax.rows.shards import Shards
 from bert_jax.system.console import say
-from bert_jax.tasks.common.head import Features
+from bert_jax.tasks.common.fine_tuning import fine_tuning_defaults
+from bert_jax.tasks.common.head import Features, Head
 from bert_jax.tasks.common.keys import CLASSES, SENTENCE
-from bert_jax.tasks.common.labelled import Legend
+from bert_jax.tasks.common.labelled import LabelledReader, Legend
 from bert_jax.tasks.common.metrics import classification_metrics
-from bert_jax.tasks.common.protocol import Mistake, Tally
-from bert_jax.tasks.common.sentence import Sentence
-from bert_jax.tasks.labels.categorical import Categorical, require_one_kind, stock_labels
+from bert_jax.tasks.common.objective import EncoderObjective, Outcome, Tally
+from bert_jax.tasks.common.scorer import Mistake, Scorer
+from bert_jax.tasks.common.sentence import LENGTHS, SentenceExport, SentenceHead, is_sentence_model
+from bert_jax.tasks.common.task import Task
 from bert_jax.tasks.labels.cells import LabelCells
+from bert_jax.tasks.labels.classes import Classes, cross_entropy, require_one_kind, stock_labels
 from bert_jax.tasks.labels.lists import flagged, split_labels
 from bert_jax.tasks.labels.names import label_key, listed
 from bert_jax.text.tokenizer import Tokenizer
@@ -38,30 +42,63 @@ _MULTI_LABEL_NORM = 1.5
 
 
 @dataclass(frozen=True)
-class Classify(Sentence, Categorical):
+class Classifier(SentenceHead):
     name = "classify"
-    keys = (*SENTENCE, *CLASSES, "data.multi_label", "data.no_label")
-    metrics = ("accuracy", "precision", "recall", "f1", "auc", "macro_f1", "micro_f1")
-    scores_with = ("sklearn.metrics",)
 
+    classes: Classes = Classes()
     multi_label: bool = False
     no_label: str | None = None  # `data.no_label`, as given or found in training
     labelled_rows: int = 0  # of which `label_counts` were taken
 
     @property
-    def width(self) -> int:
-        return len(self.labels)
+    def output_names(self) -> tuple[str, ...]:
+        return self.classes.labels
 
-    @property
-    def metric(self) -> str:
-        return "macro_f1"
+    def targets(self, inputs: Sequence[Input]) -> np.ndarray:
+        places = self.places(inputs)
+        if not self.multi_label:
+            return np.array(places, np.int32)[:, 0]
+        flags = np.zeros((len(inputs), self.width), bool)
+        for row, found in zip(flags, places, strict=True):
+            row[found] = True
+        return flags
 
-    @property
-    def undefined_metrics(self) -> tuple[str, ...]:
-        return () if self.multi_label else ("micro_f1",)
+    def places(self, inputs: Sequence[Input]) -> list[list[int]]:
+        """For each input, the places of its labels among the classes."""
+        rows = [tuple(item.label or ("",)) for item in inputs]
+        places = {}
+        for row, item in dict(zip(rows, inputs, strict=True)).items():
+            labels: Sequence[str] = row
+            if len(row) > 1:  # as earlier releases left flags in records
+                labels = flagged(row, self.classes.labels, item.where)
+            elif self.multi_label:
+                labels = split_labels(row[0])
+            places[row] = [self.classes.index(label, item.where) for label in labels]
+        return [places[row] for row in rows]
 
-    def fitted(self, inputs: Sequence[Input], settings: Settings, legend: Legend) -> Self:
-        known, asked = self.known_keys(legend), settings.data.multi_label
+    def outputs(self, logits: Array) -> Outputs:
+        activation = jax.nn.sigmoid if self.multi_label else jax.nn.softmax
+        return Outputs({}, {"probabilities": activation(logits)})
+
+    def decode(self, inputs: Sequence[Input], features: Features, outputs: Outputs) -> list[Any]:
+        def prediction(row: list[float]) -> dict[str, Any]:
+            chances = dict(zip(self.classes.labels, row, strict=True))
+            if self.multi_label:
+                return {
+                    "labels": [name for name in chances if chances[name] > 0.5],
+                    "probabilities": chances,
+                }
+            return {"label": max(chances, key=chances.__getitem__), "probabilities": chances}
+
+        return [prediction(row) for row in outputs.per_example["probabilities"].tolist()]
+
+
+class ClassifyReader(LabelledReader[Classifier]):
+    head_type = Classifier
+    lengths = LENGTHS
+
+    def fitted(self, inputs: Sequence[Input], settings: Settings, legend: Legend) -> Classifier:
+        known, asked = self.head.classes.known_keys(legend), settings.data.multi_label
         cells = LabelCells(inputs, legend.columns, known, asked, legend.no_label)
         if cells.multi_label:
             say("A text can have several labels at once (data.multi_label).")
@@ -74,141 +111,157 @@ class Classify(Sentence, Categorical):
         legend = legend._replace(stated=tuple(stated.values()))
         rows = ((item.where, labels.get(item.label or ("",), ())) for item in inputs)
         require_one_kind(counts, rows, legend)
-        task = replace(
-            self,
+        return replace(
+            self.head,
+            classes=Classes.counted(counts, cells.first_places(labels), legend),
             multi_label=cells.multi_label,
             no_label=cells.no_label,
             labelled_rows=sum(cells.counts[row] for row in labels),
             keep=settings.data.keep,
         )
-        return task.with_labels(counts, cells.first_places(labels), legend)
 
     def named(self, inputs: list[Input], legend: Legend) -> list[Input]:
         """Each gets one cell: its class, or its labels as a JSON list."""
-        known, no_label = self.known_keys(legend), legend.no_label or self.no_label
-        cells = LabelCells(inputs, legend.columns, known, self.multi_label, no_label)
-        if cells.flags and len(cells.flags) != self.width:
+        classes = self.head.classes
+        known, no_label = classes.known_keys(legend), legend.no_label or self.head.no_label
+        cells = LabelCells(inputs, legend.columns, known, self.head.multi_label, no_label)
+        if cells.flags and len(cells.flags) != self.head.width:
             raise UserError(
                 f"{legend.source} has {len(cells.flags)} flags in a row. Give one for each of the "
-                f"model's {self.width} labels ({listed(self.labels)})."
+                f"model's {self.head.width} labels ({listed(classes.labels)})."
             )
         is_headerless = re.fullmatch(r"\d+(,\d+)+", legend.columns)
-        if is_headerless and set(cells.flags) != set(self.labels):
-            cells.flags = self.labels  # Its columns can only be in the model's order.
+        if is_headerless and set(cells.flags) != set(classes.labels):
+            cells.flags = classes.labels  # Its columns can only be in the model's order.
         labels = cells.labels()
         legend = legend._replace(stated=cells.flags or legend.stated)
-        names = self.meanings(cells.first_places(labels), legend)
+        names = classes.meanings(cells.first_places(labels), legend)
         own = {row: self._cell([names[label] for label in labels[row]]) for row in labels}
         if len(own) == len(cells.counts) and all(row == own[row] for row in own):
             return inputs
         return [item._replace(label=own.get(item.label or ("",), ())) for item in inputs]
 
     def recorded(self, inputs: list[Input], source: str) -> tuple[list[Input], Legend]:
-        cells = (self._cell([self.labels[x] for x in found]) for found in self._places(inputs))
+        classes = self.head.classes
+        cells = (
+            self._cell([classes.labels[x] for x in found]) for found in self.head.places(inputs)
+        )
         inputs = [item._replace(label=cell) for item, cell in zip(inputs, cells, strict=True)]
-        return inputs, Legend(source, stated=self.labels)
+        return inputs, Legend(source, stated=classes.labels)
 
     def lacks_label(self, item: Input) -> bool:
         return not item.label
 
     def strata(self, inputs: Sequence[Input]) -> Sequence[int]:
         """Of several labels, the rarest."""
-        count = self.label_counts.__getitem__
-        return [min(found, key=count, default=-1) for found in self._places(inputs)]
-
-    def targets(self, inputs: Sequence[Input]) -> np.ndarray:
-        places = self._places(inputs)
-        if not self.multi_label:
-            return np.array(places, np.int32)[:, 0]
-        flags = np.zeros((len(inputs), self.width), bool)
-        for row, found in zip(flags, places, strict=True):
-            row[found] = True
-        return flags
+        count = self.head.classes.label_counts.__getitem__
+        return [min(found, key=count, default=-1) for found in self.head.places(inputs)]
 
     def _cell(self, labels: list[str]) -> tuple[str]:
-        return (json.dumps(labels, ensure_ascii=False) if self.multi_label else labels[0],)
+        return (json.dumps(labels, ensure_ascii=False) if self.head.multi_label else labels[0],)
 
-    def _places(self, inputs: Sequence[Input]) -> list[list[int]]:
-        """Those in `labels` of each input's own."""
-        rows = [tuple(item.label or ("",)) for item in inputs]
-        places = {}
-        for row, item in dict(zip(rows, inputs, strict=True)).items():
-            labels: Sequence[str] = row
-            if len(row) > 1:  # as earlier releases left flags in records
-                labels = flagged(row, self.labels, item.where)
-            elif self.multi_label:
-                labels = split_labels(row[0])
-            places[row] = [self.index(label, item.where) for label in labels]
-        return [places[row] for row in rows]
 
-    def initialize(self, params: Params, settings: Settings, dataset: Dataset) -> None:
+@dataclass(frozen=True)
+class ClassifyObjective(EncoderObjective[Classifier]):
+    weights: tuple[float, ...] = ()  # of the classes
+
+    @classmethod
+    def create(cls, head: Classifier, settings: Settings, train: Shards) -> Self:
+        weights = head.classes.weights(settings.train.class_weights)
+        return cls(head.configured(settings.head), weights)
+
+    def defaults(self, settings: Settings, config: ModelConfig, audit: dict) -> dict[str, Any]:
+        return fine_tuning_defaults(settings, config, audit)
+
+    def initialize(self, params: Params, settings: Settings, train: Shards) -> None:
         """Each of several labels starts at its base rate. Otherwise a short run is spent on
         learning that most labels are absent, and none comes back above 0.5."""
-        if not self.multi_label:
+        if not self.head.multi_label:
             return
-        counts = np.array(self.label_counts)
-        texts = self.labelled_rows or dataset.splits["train"].audit["examples"]
+        counts = np.array(self.head.classes.label_counts)
+        texts = self.head.labelled_rows or train.audit["examples"]
         weights = np.array(self.weights or 1.0)
         odds = (weights * counts + 0.5) / ((texts - counts).clip(0) + 0.5)
-        head = params["classifier"]
-        head["bias"] = np.log(odds, dtype=np.float32)
-        head["kernel"] *= _MULTI_LABEL_NORM / np.linalg.norm(head["kernel"], axis=0)
+        layer = params["classifier"]
+        layer["bias"] = np.log(odds, dtype=np.float32)
+        layer["kernel"] *= _MULTI_LABEL_NORM / np.linalg.norm(layer["kernel"], axis=0)
 
-    def loss(self, logits: Array, batch: Batch, training: bool) -> Tally:
+    def inherited(self, part: str, earlier: Head, given: Params, fresh: Params) -> Params | None:
+        if part != "classifier":
+            return given
+        if not (isinstance(earlier, Classifier) and self.head.pools_like(earlier)):
+            return None
+        return self.head.classes.carried_from(earlier.classes, given, fresh)
+
+    def forward(self, bert: Bert, batch: Batch, keys: RowKeys, training: bool) -> Outcome:
+        logits = self.head.logits(bert, batch, keys if training else None)
+        loss = self._loss(logits, batch, self.weights if training else ())
+        return Outcome({"loss": loss}, {}, self.head.outputs(logits))
+
+    def _loss(self, logits: Array, batch: Batch, weights: tuple[float, ...]) -> Tally:
         targets, used = batch.example_labels["target"], batch.lengths > 0
-        if not self.multi_label:
-            return self.cross_entropy(logits, targets, used, training)
-        weights = jnp.array(self.weights if training and self.weights else 1.0)
-        losses = jnp.where(targets, weights * jax.nn.softplus(-logits), jax.nn.softplus(logits))
-        return Tally.of(losses.mean(-1), used)
+        if not self.head.multi_label:
+            return cross_entropy(logits, targets, used, weights)
+        present = jnp.array(weights or 1.0) * jax.nn.softplus(-logits)
+        return Tally.of(jnp.where(targets, present, jax.nn.softplus(logits)).mean(-1), used)
 
-    def outputs(self, logits: Array) -> Outputs:
-        activation = jax.nn.sigmoid if self.multi_label else jax.nn.softmax
-        return Outputs({}, {"probabilities": activation(logits)})
 
-    def decode(self, inputs: Sequence[Input], features: Features, outputs: Outputs) -> list[Any]:
-        def prediction(row: list[float]) -> dict[str, Any]:
-            chances = dict(zip(self.labels, row, strict=True))
-            if self.multi_label:
-                return {
-                    "labels": [name for name in chances if chances[name] > 0.5],
-                    "probabilities": chances,
-                }
-            return {"label": max(chances, key=chances.__getitem__), "probabilities": chances}
+class ClassifyScorer(Scorer[Classifier]):
+    metrics = ("accuracy", "precision", "recall", "f1", "auc", "macro_f1", "micro_f1")
+    libraries = ("sklearn.metrics",)
 
-        return [prediction(row) for row in outputs.per_example["probabilities"].tolist()]
+    @classmethod
+    def usual_metric(cls, head: Classifier) -> str:
+        return "macro_f1"
 
-    def mistakes(self, inputs: Sequence[Input], outputs: Outputs) -> Iterable[Mistake]:
+    @classmethod
+    def undefined_metrics(cls, head: Classifier) -> tuple[str, ...]:
+        return () if head.multi_label else ("micro_f1",)
+
+    @property
+    def targets(self) -> np.ndarray:
+        return self.features.examples.example_labels["target"]
+
+    def score(self, outputs: Outputs) -> dict[str, Any]:
+        chances, classes = outputs.per_example["probabilities"], self.head.classes
+        return classification_metrics(self.targets, chances, classes.labels, classes.label_counts)
+
+    def mistakes(self, outputs: Outputs) -> Iterable[Mistake]:
         """The surer of a wrong label, the worse."""
-        chances, targets = outputs.per_example["probabilities"], self.targets(inputs)
-        places, names = np.arange(self.width), np.array(self.labels, object)
-        for row, target in zip(chances, targets, strict=True):
-            true, chosen = (
-                (target, row > 0.5)
-                if self.multi_label
-                else (places == target, places == row.argmax())
-            )
+        places, names = np.arange(self.head.width), np.array(self.head.output_names, object)
+        for row, target in zip(outputs.per_example["probabilities"], self.targets, strict=True):
+            if self.head.multi_label:
+                true, chosen = target, row > 0.5
+            else:
+                true, chosen = places == target, places == row.argmax()
             severity = np.abs(true - row)[true != chosen].max(initial=0)
             yield Mistake(float(severity), ", ".join(names[true]), ", ".join(names[chosen]))
 
-    def score(self, inputs: Sequence[Input], outputs: Outputs) -> dict[str, Any]:
-        chances = outputs.per_example["probabilities"]
-        return classification_metrics(self.targets(inputs), chances, self.labels, self.label_counts)
+
+class ClassifyExport(SentenceExport[Classifier]):
+    @property
+    def problem_type(self) -> str:
+        return f"{'multi' if self.head.multi_label else 'single'}_label_classification"
 
     @classmethod
     def recognize(
         cls, tokenizer: Tokenizer, config: ModelConfig, values: dict[str, Any], params: Params
-    ) -> Self | None:
-        if not cls.is_stock_model(values, params):
+    ) -> Head | None:
+        if not is_sentence_model(values, params):
             return None
-        return cls(
+        return Classifier(
             tokenizer,
             config.max_position_embeddings,
-            labels=stock_labels(values, params),
-            numbered=True,
+            classes=Classes(stock_labels(values, params), numbered=True),
             multi_label=values.get("problem_type") == "multi_label_classification",
         )
 
-    def stock_config(self, config: ModelConfig) -> dict[str, Any]:
-        kind = "multi" if self.multi_label else "single"
-        return super().stock_config(config) | {"problem_type": f"{kind}_label_classification"}
+
+TASK = Task(
+    head=Classifier,
+    reader=ClassifyReader,
+    objective=ClassifyObjective,
+    scorer=ClassifyScorer,
+    export=ClassifyExport,
+    keys=(*SENTENCE, *CLASSES, "data.multi_label", "data.no_label"),
+)

@@ -1,12 +1,12 @@
 """Which config keys have no effect on a run, given its task and its other keys."""
 
 from bert_jax.config import Settings, key_types
-from bert_jax.tasks import TASKS, task_type
+from bert_jax.tasks import TASKS, task_named
 
 
 def idle_keys(settings: Settings) -> dict[str, str]:
     """Each such key, whether it is set or not, and why."""
-    task, train = task_type(settings.task), settings.train
+    task, train = task_named(settings.task), settings.train
     of_others = {key for other in TASKS.values() for key in other.keys} - {*task.keys}
     idle = dict.fromkeys(sorted(of_others), f"`{task.name}` does not use it")
 

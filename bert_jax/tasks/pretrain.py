@@ -1,7 +1,7 @@
 """Masked language modelling, with next-sentence or sentence-order prediction."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -21,14 +21,19 @@ from bert_jax.rows.chunks import chunked
 from bert_jax.rows.google_records import example_length, is_google_records, read_google_records
 from bert_jax.rows.masking import mask_tokens, stored_masks
 from bert_jax.rows.pairs import NO_LABEL, RowMaker
-from bert_jax.rows.shards import Chunk, Dataset, Shards
+from bert_jax.rows.shards import Chunk, Shards
 from bert_jax.rows.workers import Jobs
 from bert_jax.system.console import say
+from bert_jax.tasks.cards import torch_lines
+from bert_jax.tasks.common.export import Export
 from bert_jax.tasks.common.fill_mask import FillMask
 from bert_jax.tasks.common.head import Head
 from bert_jax.tasks.common.keys import ENCODER
-from bert_jax.tasks.common.protocol import EncoderTask, Outcome, Source, Tally, Task, class_losses
-from bert_jax.tasks.common.unlabelled import Documents, Unlabelled
+from bert_jax.tasks.common.objective import EncoderObjective, Outcome, Tally, class_losses
+from bert_jax.tasks.common.reader import Source
+from bert_jax.tasks.common.scorer import Scorer
+from bert_jax.tasks.common.task import Task
+from bert_jax.tasks.common.unlabelled import CorpusReader, Documents
 from bert_jax.text.tokenizer import Tokenizer
 
 _SCORED_RATE = 0.15  # Held-out losses compare between runs, however each masks in training.
@@ -37,75 +42,79 @@ _MOST_EPOCHS = 15  # A small corpus is only memorised after that.
 
 
 @dataclass(frozen=True)
-class Pretrain(Unlabelled, EncoderTask):
+class LanguageModel(Head):
     name = "pretrain"
-    keys = (*ENCODER, "data.layout", "data.mask_rate", "data.whole_word", "data.sentence_task")
-    metrics = (
-        "masked_lm_loss",
-        "masked_lm_accuracy",
-        "mask_token_loss",
-        "next_sentence_loss",
-        "next_sentence_accuracy",
-    )
-    start = "counted"
 
     sentence_task: str = "nsp"
     mask_rate: float = 0.15
     whole_word: bool = False
     long_vectors: bool = False  # from the counted start, until they are exported
-    stored_slots: int = field(default=0, repr=False)  # for rows that come with their masks
+
+    def use_every_part(self, bert: Bert, batch: Batch) -> object:
+        states = bert.encoder(batch)[-1]
+        logits = bert.masked_lm.logits(states, bert.token_table)
+        return logits, bert.next_sentence(bert.pooler(states), 2)
 
     @property
-    def metric(self) -> str:
-        return "masked_lm_loss"
+    def spare_parts(self) -> tuple[str, ...]:
+        return ("pooler", "next_sentence") if self.sentence_task == "none" else ()
 
-    @property
-    def undefined_metrics(self) -> tuple[str, ...]:
-        of_pairs = "next_sentence_loss", "next_sentence_accuracy"
-        return of_pairs if self.sentence_task == "none" else ()
+    def predictor(self, config: ModelConfig, **options: Any) -> Head:
+        top_k = convert("top_k", options.pop("top_k", FillMask.top_k), Count)
+        super().predictor(config, **options)
+        return FillMask(self.tokenizer, config.max_position_embeddings, top_k=top_k)
 
-    @property
-    def predicted_share(self) -> float:
-        return self.mask_rate
 
+class PretrainReader(CorpusReader[LanguageModel]):
     @classmethod
     def open(cls, settings: Settings, config: ModelConfig) -> Source:
         if files := _google_records(settings.data.train or "", settings.data):
             return _Records(files, settings)
         return _Text(settings, config)
 
+    def read(self, source: str, data: DataSettings, config: ModelConfig) -> Iterable[Chunk]:
+        if files := _google_records(source, data):
+            length = min(example_length(files[0]), config.max_position_embeddings)
+            return read_google_records(files, self.head.tokenizer, length, data.limit)
+        return super().read(source, data, config)
+
+    def rows(self, documents: Iterable[str], seed: int = 0) -> Iterable[Chunk]:
+        maker = RowMaker(self.head.tokenizer, self.head.sentence_task, self.head.max_length, seed)
+        return Jobs(maker, enumerate(chunked(documents)))
+
+
+@dataclass(frozen=True)
+class PretrainObjective(EncoderObjective[LanguageModel]):
+    start = "counted"
+
+    stored_slots: int = 0  # for rows that come with their masks
+
     @classmethod
-    def for_training(cls, dataset: Dataset, settings: Settings) -> Self:
-        task = cls.from_details(dataset.tokenizer, dataset.details)
-        if task.sentence_task != "none" and not dataset.splits["train"].audit["paired"]:
+    def create(cls, head: LanguageModel, settings: Settings, train: Shards) -> Self:
+        if head.sentence_task != "none" and not train.audit["paired"]:
             say("The documents yield no sentence pairs, so the sentence task is off.")
-            task = replace(task, sentence_task="none")
-        is_masked = "most_masked" in dataset.splits["train"].audit
+            head = replace(head, sentence_task="none")
+        is_masked = "most_masked" in train.audit
         if is_masked and (settings.data.mask_rate is not None or settings.data.whole_word):
             raise UserError(
                 "These records come with their masks. Unset data.mask_rate and data.whole_word."
             )
         if settings.data.mask_rate == 0:
             raise UserError("data.mask_rate is 0, which leaves nothing to learn. BERT's is 0.15.")
-        return replace(
-            task,
-            mask_rate=settings.data.mask_rate or cls.mask_rate,
+        head = replace(
+            head,
+            mask_rate=settings.data.mask_rate or LanguageModel.mask_rate,
             whole_word=settings.data.whole_word,
             long_vectors=settings.train.start == "counted",
         )
+        return cls(head)
 
     def for_split(self, shards: Shards) -> Self:
         return replace(self, stored_slots=shards.audit.get("most_masked", 0))
 
-    def read(self, source: str, data: DataSettings, config: ModelConfig) -> Iterable[Chunk]:
-        if files := _google_records(source, data):
-            length = min(example_length(files[0]), config.max_position_embeddings)
-            return read_google_records(files, self.tokenizer, length, data.limit)
-        return super().read(source, data, config)
-
-    def rows(self, documents: Iterable[str], seed: int = 0) -> Iterable[Chunk]:
-        maker = RowMaker(self.tokenizer, self.sentence_task, self.max_length, seed)
-        return Jobs(maker, enumerate(chunked(documents)))
+    @property
+    def predicted_share(self) -> float:
+        return self.head.mask_rate
 
     def defaults(self, settings: Settings, config: ModelConfig, audit: dict) -> dict[str, Any]:
         """A wider model takes larger batches, more steps and a lower rate than the tiny one."""
@@ -127,29 +136,25 @@ class Pretrain(Unlabelled, EncoderTask):
             "train.dropout": bool(asked or given) or passes > _EPOCHS_WITHOUT_DROPOUT,
         }
 
-    def initialize(self, params: Params, settings: Settings, dataset: Dataset) -> None:
+    def initialize(self, params: Params, settings: Settings, train: Shards) -> None:
         if settings.train.start != "random":
             bias = params["masked_lm"]["bias"]
-            bias[:] = self._log_unigram(dataset.splits["train"].token_counts, len(bias))
-
-    def baselines(self, dataset: Dataset, split: str) -> dict[str, float]:
-        counts = self._text_counts(dataset.splits[split].token_counts)
-        log_shares = self._log_unigram(dataset.splits["train"].token_counts, len(counts))
-        return {"unigram_loss": float(-(counts * log_shares).sum() / max(1, counts.sum()))}
+            bias[:] = _log_unigram(train, self.head.tokenizer, len(bias))
 
     def forward(self, bert: Bert, batch: Batch, keys: RowKeys, training: bool) -> Outcome:
+        head = self.head
         if self.stored_slots:
             masked = stored_masks(batch, self.stored_slots)
         else:
-            rate = self.mask_rate if training else _SCORED_RATE
-            masked = mask_tokens(batch, keys.fold(0), self.tokenizer, rate, self.whole_word)
-        pairing = self.sentence_task != "none"
+            rate = head.mask_rate if training else _SCORED_RATE
+            masked = mask_tokens(batch, keys.fold(0), head.tokenizer, rate, head.whole_word)
+        pairing = head.sentence_task != "none"
         read = jnp.hstack([masked.positions, batch.starts]) if pairing else masked.positions
         states = bert.encoder(masked.batch, keys.fold(1) if training else None, read)[-1]
         token_states, first_states = jnp.split(states, [masked.positions.shape[1]], axis=1)
 
         loss, right = bert.masked_lm.loss(token_states, bert.token_table, masked.targets)
-        hidden = take_positions(masked.batch.ids, masked.positions) == self.tokenizer.mask_id
+        hidden = take_positions(masked.batch.ids, masked.positions) == head.tokenizer.mask_id
         losses = {"masked_lm_loss": Tally.of(loss, masked.used)}
         measures = {
             "masked_lm_accuracy": Tally.of(right, masked.used),
@@ -164,54 +169,68 @@ class Pretrain(Unlabelled, EncoderTask):
             measures["next_sentence_accuracy"] = Tally.of(logits.argmax(-1) == labels, labelled)
         return Outcome(losses, measures)
 
-    def use_every_part(self, bert: Bert, batch: Batch) -> object:
-        states = bert.encoder(batch)[-1]
-        return bert.masked_lm.logits(states, bert.token_table), bert.next_sentence(
-            bert.pooler(states), 2
-        )
 
-    @property
-    def spare_parts(self) -> tuple[str, ...]:
-        return ("pooler", "next_sentence") if self.sentence_task == "none" else ()
+class PretrainScorer(Scorer[LanguageModel]):
+    metrics = (
+        "masked_lm_loss",
+        "masked_lm_accuracy",
+        "mask_token_loss",
+        "next_sentence_loss",
+        "next_sentence_accuracy",
+    )
 
+    @classmethod
+    def usual_metric(cls, head: LanguageModel) -> str:
+        return "masked_lm_loss"
+
+    @classmethod
+    def undefined_metrics(cls, head: LanguageModel) -> tuple[str, ...]:
+        of_pairs = "next_sentence_loss", "next_sentence_accuracy"
+        return of_pairs if head.sentence_task == "none" else ()
+
+    def baselines(self, train: Shards) -> dict[str, float]:
+        counts = _text_counts(self.shards, self.head.tokenizer)
+        log_shares = _log_unigram(train, self.head.tokenizer, len(counts))
+        return {"unigram_loss": float(-(counts * log_shares).sum() / max(1, counts.sum()))}
+
+
+class PretrainExport(Export[LanguageModel]):
     @classmethod
     def recognize(
         cls, tokenizer: Tokenizer, config: ModelConfig, values: dict[str, Any], params: Params
-    ) -> Self | None:
+    ) -> Head | None:
         if "masked_lm" not in params:
             return None
         sentence_task = _own_sentence_task(config) if "next_sentence" in params else "none"
-        return cls(tokenizer, _usual_length(config), sentence_task=sentence_task)
+        return LanguageModel(tokenizer, _usual_length(config), sentence_task=sentence_task)
 
-    def exported(self, params: Params) -> tuple[Self, Params]:
-        shortened = with_usual_embeddings(params) if self.long_vectors else params
-        return replace(self, long_vectors=False), shortened
+    def folded(self, params: Params) -> tuple[LanguageModel, Params]:
+        shortened = with_usual_embeddings(params) if self.head.long_vectors else params
+        return replace(self.head, long_vectors=False), shortened
 
     def architecture(self, params: Params) -> str:
         return "ForPreTraining" if "next_sentence" in params else "ForMaskedLM"
 
-    def predictor(self, config: ModelConfig, **options: Any) -> Head:
-        top_k = convert("top_k", options.pop("top_k", FillMask.top_k), Count)
-        super().predictor(config, **options)
-        return FillMask(self.tokenizer, config.max_position_embeddings, top_k=top_k)
+    def usage(self, config: ModelConfig) -> str:
+        room = config.max_position_embeddings - 2
+        return torch_lines.filling(self.head.tokenizer, room, FillMask.top_k)
 
-    def _text_counts(self, token_counts: np.ndarray) -> np.ndarray:
-        special = np.isin(np.arange(len(token_counts)), self.tokenizer.special_ids)
-        return np.where(special, 0, token_counts)
 
-    def _log_unigram(self, token_counts: np.ndarray, size: int) -> np.ndarray:
-        smoothed = np.pad(self._text_counts(token_counts), (0, size - len(token_counts))) + 1
-        return np.log(smoothed / smoothed.sum())
+TASK = Task(
+    head=LanguageModel,
+    reader=PretrainReader,
+    objective=PretrainObjective,
+    scorer=PretrainScorer,
+    export=PretrainExport,
+    keys=(*ENCODER, "data.layout", "data.mask_rate", "data.whole_word", "data.sentence_task"),
+)
 
 
 class _Text(Documents):
-    def task(self, tokenizer: Tokenizer) -> Pretrain:
-        return Pretrain(
-            tokenizer,
-            self.data.max_length or _usual_length(self.config),
-            self.columns,
-            self.data.sentence_task or _own_sentence_task(self.config),
-        )
+    def reader(self, tokenizer: Tokenizer) -> PretrainReader:
+        length = self.data.max_length or _usual_length(self.config)
+        sentence_task = self.data.sentence_task or _own_sentence_task(self.config)
+        return PretrainReader(LanguageModel(tokenizer, length, self.columns, sentence_task))
 
 
 class _Records(Source):
@@ -236,10 +255,10 @@ class _Records(Source):
     def sample(self) -> list[str]:
         return []
 
-    def featurize(self, tokenizer: Tokenizer) -> tuple[Task, dict[str, Iterable[Chunk]]]:
+    def featurize(self, tokenizer: Tokenizer) -> tuple[Head, dict[str, Iterable[Chunk]]]:
         next(read_google_records(self.files, tokenizer, self.length, 100))  # checks the ids
-        task = Pretrain(tokenizer, self.length, sentence_task=self.data.sentence_task or "nsp")
-        return task, {
+        head = LanguageModel(tokenizer, self.length, sentence_task=self.data.sentence_task or "nsp")
+        return head, {
             "train": read_google_records(self.files, tokenizer, self.length, self.data.limit)
         }
 
@@ -255,3 +274,14 @@ def _usual_length(config: ModelConfig) -> int:
 
 def _own_sentence_task(config: ModelConfig) -> str:
     return "sop" if config.is_albert else "nsp"
+
+
+def _text_counts(shards: Shards, tokenizer: Tokenizer) -> np.ndarray:
+    special = np.isin(np.arange(len(shards.token_counts)), tokenizer.special_ids)
+    return np.where(special, 0, shards.token_counts)
+
+
+def _log_unigram(shards: Shards, tokenizer: Tokenizer, size: int) -> np.ndarray:
+    counts = _text_counts(shards, tokenizer)
+    smoothed = np.pad(counts, (0, size - len(counts))) + 1
+    return np.log(smoothed / smoothed.sum())

@@ -17,14 +17,18 @@ from bert_jax.model.bert import Bert, Params
 from bert_jax.model.config import ModelConfig
 from bert_jax.model.noise import RowKeys
 from bert_jax.readers.inputs import Input
+from bert_jax.rows.shards import Shards
+from bert_jax.tasks.common.fine_tuning import fine_tuning_defaults
 from bert_jax.tasks.common.head import Features, Head
 from bert_jax.tasks.common.keys import SENTENCE
-from bert_jax.tasks.common.labelled import Legend
+from bert_jax.tasks.common.labelled import LabelledReader, Legend
 from bert_jax.tasks.common.linear import carried_over
 from bert_jax.tasks.common.metrics import regression_metrics
-from bert_jax.tasks.common.protocol import Mistake, Tally
-from bert_jax.tasks.common.sentence import Sentence
-from bert_jax.tasks.labels.categorical import label_config, stock_labels
+from bert_jax.tasks.common.objective import EncoderObjective, Outcome, Tally
+from bert_jax.tasks.common.scorer import Mistake, Scorer
+from bert_jax.tasks.common.sentence import LENGTHS, SentenceExport, SentenceHead, is_sentence_model
+from bert_jax.tasks.common.task import Task
+from bert_jax.tasks.labels.classes import stock_labels
 from bert_jax.tasks.labels.gaps import (
     DOUBTFUL_WORDS,
     NO_MARK,
@@ -40,14 +44,10 @@ _UNIT_RATIO = 4
 
 
 @dataclass(frozen=True)
-class Regress(Sentence):
-    """The head learns standardised targets, whatever their units. An export folds the units in."""
+class Regressor(SentenceHead):
+    """It learns standardised targets, whatever their units. An export folds the units in."""
 
     name = "regress"
-    keys = (*SENTENCE, "data.no_label", "data.decimal")
-    metrics = ("rmse", "pearson", "spearman")
-    scores_with = ("scipy.stats",)
-    target = "number"
 
     names: tuple[str, ...] = ("value",)
     centre: tuple[float, ...] = (0.0,)
@@ -56,35 +56,62 @@ class Regress(Sentence):
     no_label: str | None = None  # `data.no_label`, as given or found in training
 
     @property
-    def width(self) -> int:
-        return len(self.names)
+    def output_names(self) -> tuple[str, ...]:
+        return self.names
 
     @property
-    def metric(self) -> str:
-        return "rmse" if self.width == 1 else "loss"  # Units must not weigh the targets.
+    def knows_units(self) -> bool:
+        """An imported model does not say what its targets were like."""
+        return (self.centre, self.spread) != (Regressor.centre, Regressor.spread)
 
-    def fitted(self, inputs: Sequence[Input], settings: Settings, legend: Legend) -> Self:
+    def targets(self, inputs: Sequence[Input]) -> np.ndarray:
+        numbers = [_number(cell, item.where) for item in inputs for cell in item.label or ()]
+        return np.array(numbers, np.float32).reshape(-1, self.width)
+
+    def logits(self, bert: Bert, batch: Batch, keys: RowKeys | None) -> Array:
+        values = super().logits(bert, batch, keys)
+        if self.in_own_units:
+            return values
+        return values * jnp.array(self.spread) + jnp.array(self.centre)
+
+    def outputs(self, logits: Array) -> Outputs:
+        return Outputs({}, {"values": logits})
+
+    def decode(self, inputs: Sequence[Input], features: Features, outputs: Outputs) -> list[Any]:
+        rows = outputs.per_example["values"].tolist()
+        if self.width == 1:
+            return [{"value": value} for (value,) in rows]
+        return [{"values": dict(zip(self.names, row, strict=True))} for row in rows]
+
+
+class RegressReader(LabelledReader[Regressor]):
+    head_type = Regressor
+    target = "number"
+    lengths = LENGTHS
+
+    def fitted(self, inputs: Sequence[Input], settings: Settings, legend: Legend) -> Regressor:
         column = legend.columns or "value"
         several = bool(inputs) and len(inputs[0].label or ()) > 1
         names = tuple(column.split(",") if several else [column])
-        task = replace(self, names=names, no_label=legend.no_label, keep=settings.data.keep)
-        labelled = [item for item in task.named(list(inputs), legend) if not self.lacks_label(item)]
-        values = task.targets(labelled).astype(float)
+        head = replace(self.head, names=names, no_label=legend.no_label, keep=settings.data.keep)
+        named = RegressReader(head).named(list(inputs), legend)
+        labelled = [item for item in named if not self.lacks_label(item)]
+        values = head.targets(labelled).astype(float)
         if not len(values) or not values.std(0).all():
             raise UserError(
                 f"The target '{column}' never varies. Name the right column with data.label."
             )
-        if values.min() < 0 and not task.no_label:  # So a -1 in later files is a target too.
-            task = replace(task, no_label=NO_MARK)
+        if values.min() < 0 and not head.no_label:  # So a -1 in later files is a target too.
+            head = replace(head, no_label=NO_MARK)
         return replace(
-            task, centre=tuple(values.mean(0).tolist()), spread=tuple(values.std(0).tolist())
+            head, centre=tuple(values.mean(0).tolist()), spread=tuple(values.std(0).tolist())
         )
 
     def named(self, inputs: list[Input], legend: Legend) -> list[Input]:
         """With the targets in the model's order, and the marks of gaps blank."""
         order = self._column_order(legend)
         cells = Counter(cell for item in inputs for cell in item.label or ())
-        no_label = legend.no_label or self.no_label
+        no_label = legend.no_label or self.head.no_label
         gaps = marked_cells(cells, no_label)
         gaps |= {cell for cell in cells if is_placeholder(cell) or cell in DOUBTFUL_WORDS}
         if not no_label and (strays := stray_numbers(cells)):
@@ -101,74 +128,55 @@ class Regress(Sentence):
     def _column_order(self, legend: Legend) -> list[int]:
         """The column of each target: by name, or in the given order if none has a target's name."""
         columns = [label_key(name) for name in legend.columns.split(",")]
-        names = [label_key(name) for name in self.names]
+        names = [label_key(name) for name in self.head.names]
         if len(columns) == len(names) and sorted(columns) == sorted(names):
             return [columns.index(name) for name in names]
         misplaced = [x for x, name in zip(columns, names, strict=False) if x in names and x != name]
         if misplaced or (len(columns) != len(names) and label_key(legend.columns) != names[0]):
             raise UserError(
                 f"{legend.source} has the targets {legend.columns}, and the model predicts "
-                f"{','.join(self.names)}. Name a column for each, in that order, with --label."
+                f"{','.join(self.head.names)}. Name a column for each, in that order, with --label."
             )
-        return list(range(self.width))
+        return list(range(self.head.width))
 
     def recorded(self, inputs: list[Input], source: str) -> tuple[list[Input], Legend]:
-        return inputs, Legend(source, ",".join(self.names))
+        return inputs, Legend(source, ",".join(self.head.names))
 
     def lacks_label(self, item: Input) -> bool:
         return not any(item.label or ())
 
     def strata(self, inputs: Sequence[Input]) -> Sequence[int]:
-        values = self.targets(inputs)[:, 0]
+        values = self.head.targets(inputs)[:, 0]
         return np.searchsorted(np.quantile(values, [0.2, 0.4, 0.6, 0.8]), values).tolist()
 
-    def targets(self, inputs: Sequence[Input]) -> np.ndarray:
-        numbers = [_number(cell, item.where) for item in inputs for cell in item.label or ()]
-        return np.array(numbers, np.float32).reshape(-1, self.width)
 
-    def logits(self, bert: Bert, batch: Batch, keys: RowKeys | None) -> Array:
-        values = super().logits(bert, batch, keys)
-        return (
-            values
-            if self.in_own_units
-            else values * jnp.array(self.spread) + jnp.array(self.centre)
-        )
+class RegressObjective(EncoderObjective[Regressor]):
+    @classmethod
+    def create(cls, head: Regressor, settings: Settings, train: Shards) -> Self:
+        return cls(head.configured(settings.head))
 
-    def loss(self, logits: Array, batch: Batch, training: bool) -> Tally:
-        errors = (logits - batch.example_labels["target"]) / jnp.array(self.spread)
-        return Tally.of(jnp.square(errors).mean(-1), batch.lengths > 0)
+    def defaults(self, settings: Settings, config: ModelConfig, audit: dict) -> dict[str, Any]:
+        return fine_tuning_defaults(settings, config, audit)
 
-    def outputs(self, logits: Array) -> Outputs:
-        return Outputs({}, {"values": logits})
+    def forward(self, bert: Bert, batch: Batch, keys: RowKeys, training: bool) -> Outcome:
+        values = self.head.logits(bert, batch, keys if training else None)
+        errors = (values - batch.example_labels["target"]) / jnp.array(self.head.spread)
+        loss = Tally.of(jnp.square(errors).mean(-1), batch.lengths > 0)
+        return Outcome({"loss": loss}, {}, self.head.outputs(values))
 
-    def decode(self, inputs: Sequence[Input], features: Features, outputs: Outputs) -> list[Any]:
-        rows = outputs.per_example["values"].tolist()
-        if self.width == 1:
-            return [{"value": value} for (value,) in rows]
-        return [{"values": dict(zip(self.names, row, strict=True))} for row in rows]
-
-    def mistakes(self, inputs: Sequence[Input], outputs: Outputs) -> Iterable[Mistake]:
-        for true, guess in zip(self.targets(inputs), outputs.per_example["values"], strict=True):
-            texts = (", ".join(f"{value:.4g}" for value in row) for row in (true, guess))
-            yield Mistake(float(np.abs((true - guess) / self.spread).mean()), *texts)
-
-    def score(self, inputs: Sequence[Input], outputs: Outputs) -> dict[str, Any]:
-        return regression_metrics(self.targets(inputs), outputs.per_example["values"], self.names)
-
-    def can_reuse(self, part: str, earlier: Head) -> bool:
-        shares_outputs = part != "classifier" or bool(self._shared_outputs(earlier))
-        return shares_outputs and super().can_reuse(part, earlier)
-
-    def inherited(self, part: str, earlier: Head, given: Params, fresh: Params) -> Params:
+    def inherited(self, part: str, earlier: Head, given: Params, fresh: Params) -> Params | None:
         """It starts with the earlier predictions, or where their units clearly were others, with
         the same standard scores."""
-        if part != "classifier" or not isinstance(earlier, Regress):
+        if part != "classifier":
             return given
-        given = earlier.exported({part: given})[1][part]
-        shared = self._shared_outputs(earlier)
-        layer = carried_over(given, earlier.names, fresh, self.names, shared)
+        if not (isinstance(earlier, Regressor) and self.head.pools_like(earlier)):
+            return None
+        if not (shared := self._shared_outputs(earlier)):
+            return None
+        given = RegressExport(earlier).folded({part: given})[1][part]
+        layer = carried_over(given, earlier.names, fresh, self.head.names, shared)
         for place, earlier_place in shared.items():
-            centre, spread = self.centre[place], self.spread[place]
+            centre, spread = self.head.centre[place], self.head.spread[place]
             if earlier.knows_units:
                 units = earlier.centre[earlier_place], earlier.spread[earlier_place]
                 centre, spread = units if _differ(units, (centre, spread)) else (centre, spread)
@@ -176,46 +184,69 @@ class Regress(Sentence):
             layer["bias"][place] = (layer["bias"][place] - centre) / spread
         return layer
 
-    @property
-    def knows_units(self) -> bool:
-        """An imported model does not say what its targets were like."""
-        return (self.centre, self.spread) != (Regress.centre, Regress.spread)
-
-    def _shared_outputs(self, earlier: Head) -> dict[int, int]:
+    def _shared_outputs(self, earlier: Regressor) -> dict[int, int]:
         """For each target that an earlier head has too, its place here and its place there."""
-        if not isinstance(earlier, Regress):
-            return {}
-        if earlier.width == self.width and (self.width == 1 or are_nameless(earlier.names)):
-            return {place: place for place in range(self.width)}
+        width = self.head.width
+        if earlier.width == width and (width == 1 or are_nameless(earlier.names)):
+            return {place: place for place in range(width)}
         theirs = {label_key(name): place for place, name in enumerate(earlier.names)}
-        keys = enumerate(map(label_key, self.names))
+        keys = enumerate(map(label_key, self.head.names))
         return {place: theirs[key] for place, key in keys if key in theirs}
 
-    def exported(self, params: Params) -> tuple[Self, Params]:
-        if self.in_own_units:
-            return self, params
-        head = params["classifier"]
-        spread, centre = np.array([self.spread, self.centre], np.float32)
-        folded = {"kernel": head["kernel"] * spread, "bias": head["bias"] * spread + centre}
-        return replace(self, in_own_units=True), params | {"classifier": folded}
+
+class RegressScorer(Scorer[Regressor]):
+    metrics = ("rmse", "pearson", "spearman")
+    libraries = ("scipy.stats",)
+
+    @classmethod
+    def usual_metric(cls, head: Regressor) -> str:
+        return "rmse" if head.width == 1 else "loss"  # Units must not weigh the targets.
+
+    @property
+    def targets(self) -> np.ndarray:
+        return self.features.examples.example_labels["target"]
+
+    def score(self, outputs: Outputs) -> dict[str, Any]:
+        return regression_metrics(self.targets, outputs.per_example["values"], self.head.names)
+
+    def mistakes(self, outputs: Outputs) -> Iterable[Mistake]:
+        for true, guess in zip(self.targets, outputs.per_example["values"], strict=True):
+            texts = (", ".join(f"{value:.4g}" for value in row) for row in (true, guess))
+            yield Mistake(float(np.abs((true - guess) / self.head.spread).mean()), *texts)
+
+
+class RegressExport(SentenceExport[Regressor]):
+    problem_type = "regression"
+
+    def folded(self, params: Params) -> tuple[Regressor, Params]:
+        if self.head.in_own_units:
+            return self.head, params
+        layer = params["classifier"]
+        spread, centre = np.array([self.head.spread, self.head.centre], np.float32)
+        layer = {"kernel": layer["kernel"] * spread, "bias": layer["bias"] * spread + centre}
+        return replace(self.head, in_own_units=True), params | {"classifier": layer}
 
     @classmethod
     def recognize(
         cls, tokenizer: Tokenizer, config: ModelConfig, values: dict[str, Any], params: Params
-    ) -> Self | None:
-        if not cls.is_stock_model(values, params):
+    ) -> Head | None:
+        if not is_sentence_model(values, params):
             return None
-        names = stock_labels(values, params)
-        if (
-            values.get("problem_type") or ("regression" if len(names) == 1 else "")
-        ) != "regression":
+        names, stated = stock_labels(values, params), values.get("problem_type")
+        is_regression = stated == "regression" if stated else len(names) == 1
+        if not is_regression:
             return None
-        return cls(tokenizer, config.max_position_embeddings, names=names, in_own_units=True)
+        return Regressor(tokenizer, config.max_position_embeddings, names=names, in_own_units=True)
 
-    def stock_config(self, config: ModelConfig) -> dict[str, Any]:
-        return (
-            super().stock_config(config) | label_config(self.names) | {"problem_type": "regression"}
-        )
+
+TASK = Task(
+    head=Regressor,
+    reader=RegressReader,
+    objective=RegressObjective,
+    scorer=RegressScorer,
+    export=RegressExport,
+    keys=(*SENTENCE, "data.no_label", "data.decimal"),
+)
 
 
 def _differ(one: tuple[float, float], other: tuple[float, float]) -> bool:

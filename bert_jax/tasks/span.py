@@ -20,12 +20,15 @@ from bert_jax.readers.inputs import Input, require_alignable
 from bert_jax.rows.packing import frame
 from bert_jax.rows.windows import windows
 from bert_jax.tasks.cards import torch_lines
-from bert_jax.tasks.common.head import Features
+from bert_jax.tasks.common.export import Export
+from bert_jax.tasks.common.fine_tuning import fine_tuning_defaults
+from bert_jax.tasks.common.head import Features, Head
 from bert_jax.tasks.common.keys import LABELLED
-from bert_jax.tasks.common.labelled import Legend
-from bert_jax.tasks.common.linear import Linear
+from bert_jax.tasks.common.labelled import LabelledReader, Legend
 from bert_jax.tasks.common.metrics import answer_metrics
-from bert_jax.tasks.common.protocol import Mistake, Tally
+from bert_jax.tasks.common.objective import EncoderObjective, Outcome, Tally
+from bert_jax.tasks.common.scorer import Mistake, Scorer
+from bert_jax.tasks.common.task import Task
 from bert_jax.text.tokenizer import Tokenizer
 
 _LENGTH, _QUESTION_TOKENS, _ANSWER_TOKENS = 384, 64, 30
@@ -38,45 +41,23 @@ class _Window(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Span(Linear):
+class Answerer(Head):
     """A window that lacks the answer points at its [CLS]."""
 
     name = "span"
-    keys = (*LABELLED, "data.text_pair")
-    metrics = ("exact_match", "f1")
     form = "question"
-    lengths = (_LENGTH,)
 
     unanswerable: bool | None = None  # whether it learned to abstain; unknown for imported models
     answer_tokens: int = _ANSWER_TOKENS
 
     @property
-    def metric(self) -> str:
-        return "f1"
-
-    @property
-    def spare_parts(self) -> tuple[str, ...]:
-        return ()
-
-    def fitted(self, inputs: Sequence[Input], settings: Settings, legend: Legend) -> Self:
-        _, lengths = self.tokenizer.encode_ids([item.label[0][0] for item in inputs if item.label])
-        if not len(lengths):
-            raise UserError(
-                "No question in data.train has an answer. Check the file, and data.label."
-            )
-        longest = max(_ANSWER_TOKENS, int(np.quantile(lengths, 0.99)))
-        return replace(self, unanswerable=len(lengths) < len(inputs), answer_tokens=longest)
+    def question_tokens(self) -> int:
+        return min(_QUESTION_TOKENS, (self.max_length - 3) // 2)
 
     def predictor(self, config: ModelConfig, **options: Any) -> Self:
         unanswerable = options.pop("unanswerable", self.unanswerable)
         super().predictor(config, **options)
         return replace(self, unanswerable=unanswerable)
-
-    def group(self, item: Input) -> Hashable:
-        return item.pair
-
-    def strata(self, inputs: Sequence[Input]) -> Sequence[int]:
-        return [bool(item.label) for item in inputs]
 
     def featurize(self, inputs: Sequence[Input]) -> Features:
         require_alignable(inputs)
@@ -90,7 +71,7 @@ class Span(Linear):
         contexts, offsets = zip(*(encoded[item.pair or ""] for item in inputs), strict=True)
         sizes = np.array([len(context) for context in contexts])
         questions, asked = self.tokenizer.encode_ids([item.text for item in inputs])
-        kept = asked.clip(max=self._question_tokens)
+        kept = asked.clip(max=self.question_tokens)
 
         owners, spans, _ = windows(sizes, self.max_length - 3 - kept, _OVERLAP)
         first = sizes.sum() + asked.cumsum() - asked
@@ -114,11 +95,8 @@ class Span(Linear):
     def logits(self, bert: Bert, batch: Batch, keys: RowKeys | None) -> Array:
         return bert.answer(bert.encoder(batch, keys)[-1], 2)
 
-    def loss(self, logits: Array, batch: Batch, training: bool) -> Tally:
-        own = jnp.where(batch.membership[..., None], logits[:, None], -1e30)  # [R, E, L, 2]
-        places = batch.starts[..., None] + batch.example_labels["answer"]
-        wanted = sum(take_positions(logits[..., side], places[..., side]) for side in (0, 1))
-        return Tally.of((jax.nn.logsumexp(own, axis=2).sum(-1) - wanted) / 2, batch.lengths > 0)
+    def infer(self, bert: Bert, batch: Batch) -> Outputs:
+        return self.outputs(self.logits(bert, batch, None))
 
     def outputs(self, logits: Array) -> Outputs:
         return Outputs({"logits": logits}, {})
@@ -146,44 +124,93 @@ class Span(Linear):
             _answer(item.pair or "", *found[1:]) for item, found in zip(inputs, chosen, strict=True)
         ]
 
-    def predicted(self, inputs: Sequence[Input], outputs: Outputs) -> list[Any]:
-        task = self
-        if self.unanswerable is None:
-            task = replace(self, unanswerable=not all(item.label for item in inputs))
-        return task.decode(inputs, self.featurize(inputs), outputs)
 
-    def mistakes(self, inputs: Sequence[Input], predictions: list[Any]) -> Iterable[Mistake]:
+class SpanReader(LabelledReader[Answerer]):
+    head_type = Answerer
+    lengths = (_LENGTH,)
+
+    def fitted(self, inputs: Sequence[Input], settings: Settings, legend: Legend) -> Answerer:
+        answers = [item.label[0][0] for item in inputs if item.label]
+        _, lengths = self.head.tokenizer.encode_ids(answers)
+        if not len(lengths):
+            raise UserError(
+                "No question in data.train has an answer. Check the file, and data.label."
+            )
+        longest = max(_ANSWER_TOKENS, int(np.quantile(lengths, 0.99)))
+        return replace(self.head, unanswerable=len(lengths) < len(inputs), answer_tokens=longest)
+
+    def group(self, item: Input) -> Hashable:
+        return item.pair
+
+    def strata(self, inputs: Sequence[Input]) -> Sequence[int]:
+        return [bool(item.label) for item in inputs]
+
+
+class SpanObjective(EncoderObjective[Answerer]):
+    def defaults(self, settings: Settings, config: ModelConfig, audit: dict) -> dict[str, Any]:
+        return fine_tuning_defaults(settings, config, audit)
+
+    def forward(self, bert: Bert, batch: Batch, keys: RowKeys, training: bool) -> Outcome:
+        logits = self.head.logits(bert, batch, keys if training else None)
+        own = jnp.where(batch.membership[..., None], logits[:, None], -1e30)  # [R, E, L, 2]
+        places = batch.starts[..., None] + batch.example_labels["answer"]
+        wanted = sum(take_positions(logits[..., side], places[..., side]) for side in (0, 1))
+        loss = Tally.of((jax.nn.logsumexp(own, axis=2).sum(-1) - wanted) / 2, batch.lengths > 0)
+        return Outcome({"loss": loss}, {}, self.head.outputs(logits))
+
+
+class SpanScorer(Scorer[Answerer]):
+    metrics = ("exact_match", "f1")
+
+    @classmethod
+    def usual_metric(cls, head: Answerer) -> str:
+        return "f1"
+
+    def predicted(self, outputs: Outputs) -> list[Any]:
+        head = self.head
+        if head.unanswerable is None:
+            head = replace(head, unanswerable=not all(item.label for item in self.inputs))
+        return head.decode(self.inputs, self.features, outputs)
+
+    def score(self, predictions: list[Any]) -> dict[str, Any]:
+        answers = [found["answer"] for found in predictions]
+        true = [[text for text, _ in item.label or ()] for item in self.inputs]
+        return answer_metrics(true, answers, [item.pair or "" for item in self.inputs])
+
+    def mistakes(self, predictions: list[Any]) -> Iterable[Mistake]:
         """The surer of an answer, and the less it overlaps, the worse."""
-        for item, found in zip(inputs, predictions, strict=True):
+        for item, found in zip(self.inputs, predictions, strict=True):
             answers = [text for text, _ in item.label or ()]
             overlap = answer_metrics([answers], [found["answer"]], [item.pair or ""])["f1"]
             yield Mistake((1 - overlap) * found["score"], " | ".join(answers), found["answer"])
 
-    def score(self, inputs: Sequence[Input], predictions: list[Any]) -> dict[str, Any]:
-        answers = [found["answer"] for found in predictions]
-        true = [[text for text, _ in item.label or ()] for item in inputs]
-        return answer_metrics(true, answers, [item.pair or "" for item in inputs])
 
+class SpanExport(Export[Answerer]):
     @classmethod
     def recognize(
         cls, tokenizer: Tokenizer, config: ModelConfig, values: dict[str, Any], params: Params
-    ) -> Self | None:
-        return (
-            cls(tokenizer, min(_LENGTH, config.max_position_embeddings))
-            if "answer" in params
-            else None
-        )
+    ) -> Head | None:
+        if "answer" not in params:
+            return None
+        return Answerer(tokenizer, min(_LENGTH, config.max_position_embeddings))
 
     def architecture(self, params: Params) -> str:
         return "ForQuestionAnswering"
 
-    def usage(self) -> str:
-        sizes = self.max_length, self._question_tokens, self.answer_tokens
-        return torch_lines.answering(self.tokenizer, *sizes, _OVERLAP, bool(self.unanswerable))
+    def usage(self, config: ModelConfig) -> str:
+        head = self.head
+        sizes = head.max_length, head.question_tokens, head.answer_tokens
+        return torch_lines.answering(head.tokenizer, *sizes, _OVERLAP, bool(head.unanswerable))
 
-    @property
-    def _question_tokens(self) -> int:
-        return min(_QUESTION_TOKENS, (self.max_length - 3) // 2)
+
+TASK = Task(
+    head=Answerer,
+    reader=SpanReader,
+    objective=SpanObjective,
+    scorer=SpanScorer,
+    export=SpanExport,
+    keys=(*LABELLED, "data.text_pair"),
+)
 
 
 def _answer_tokens(item: Input, offsets: np.ndarray) -> tuple[int, int]:

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Self
 
 import jax
+import numpy as np
 from jax.sharding import Mesh
 
 from bert_jax.devices.hosts import least
@@ -15,19 +16,19 @@ from bert_jax.devices.sharding import mesh_outline
 from bert_jax.model.bert import Bert, Params, by_path
 from bert_jax.model.config import ModelConfig
 from bert_jax.rows.order import Batching
-from bert_jax.rows.shards import Dataset
-from bert_jax.tasks.common.protocol import EncoderTask
+from bert_jax.rows.shards import Shards
+from bert_jax.tasks.common.objective import EncoderObjective
 from bert_jax.training.evaluation import Forward, through_encoder
 from bert_jax.training.narrowing import Narrowing
 from bert_jax.training.optimizer import Optimizer, layer_rates, make_optimizer
 from bert_jax.training.regimen import Regimen
-from bert_jax.training.step import State, initial_state, make_step, state_layout
+from bert_jax.training.step import State, make_step, state_layout
 from bert_jax.training.usage import Memory, forward_flops
 
 
 @dataclass(frozen=True)
 class EncoderLearner:
-    task: EncoderTask
+    objective: EncoderObjective
     config: ModelConfig  # as it is saved
     regimen: Regimen
     bert: Bert  # as it trains: with these devices' kernels, and only the dropout that is used
@@ -40,10 +41,10 @@ class EncoderLearner:
     @classmethod
     def create(
         cls,
-        task: EncoderTask,
+        objective: EncoderObjective,
         config: ModelConfig,
         regimen: Regimen,
-        dataset: Dataset,
+        train: Shards,
         batching: Batching,
         devices: Devices,
         fsdp: int,
@@ -57,18 +58,23 @@ class EncoderLearner:
         kernels = choose_kernels(trained, devices, regimen.precision, regimen.attention, length)
         bert = Bert(trained, replace(kernels, remat=regimen.remat))
 
-        shapes = task.parameter_shapes(config)
-        paths = [path for path in by_path(shapes) if not path.startswith(task.spare_parts)]
+        shapes = objective.parameter_shapes(config)
+        paths = [
+            path for path in by_path(shapes) if not path.startswith(objective.head.spare_parts)
+        ]
         rates = layer_rates(paths, config, regimen)
         rates = {path: damping(path) * rate for path, rate in rates.items()}
         optimizer = make_optimizer(regimen, rates)
 
         layout = state_layout(shapes, optimizer, mesh_outline(devices.count, fsdp))
-        memory = Memory.of(bert, layout, length, task.predicted_share)
+        memory = Memory.of(bert, layout, length, objective.predicted_share)
         rows_that_fit = least(memory.rows_within(devices.memory, length))
         accumulation = regimen.accumulation or _passes(batching.rows, devices.count, rows_that_fit)
-        narrowing = Narrowing.to(task.used_tokens(dataset, config.vocab_size))
-        return cls(task, config, regimen, bert, shapes, narrowing, optimizer, memory, accumulation)
+        used = np.isin(np.arange(config.vocab_size), np.flatnonzero(train.token_counts))
+        narrowing = Narrowing.to(None if objective.reads_whole_table else used)
+        return cls(
+            objective, config, regimen, bert, shapes, narrowing, optimizer, memory, accumulation
+        )
 
     @property
     def forward(self) -> Forward:
@@ -77,17 +83,14 @@ class EncoderLearner:
     def layout(self, mesh: Mesh) -> State:
         return state_layout(self.narrowing.shapes(self.shapes), self.optimizer, mesh)
 
-    def state(self, params: Params, mesh: Mesh) -> State:
-        return initial_state(params, self.optimizer, mesh)
-
     def step(self, layout: State, mesh: Mesh) -> jax.stages.Wrapped:
         bert = self.narrowing.bert(self.bert)
-        return make_step(self.task, bert, self.optimizer, layout, mesh, self.accumulation)
+        return make_step(self.objective, bert, self.optimizer, layout, mesh, self.accumulation)
 
     def flops(self, context: float) -> float | None:
         if self.regimen.freeze or self.regimen.precision == "float32":
             return None
-        return 3 * forward_flops(self.config, context, self.task.predicted_share)
+        return 3 * forward_flops(self.config, context, self.objective.predicted_share)
 
     def describe_arithmetic(self) -> list[str]:
         return [describe_kernels(self.bert.kernels)]

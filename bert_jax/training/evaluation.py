@@ -3,7 +3,7 @@
 import heapq
 import importlib
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -18,17 +18,23 @@ from bert_jax.devices.sharding import ROWS, WHOLE, per_device, place, total
 from bert_jax.errors import Diverged
 from bert_jax.model.bert import Bert, Params, run
 from bert_jax.model.noise import RowKeys
-from bert_jax.readers.inputs import Input
 from bert_jax.rows.packing import unpack
 from bert_jax.rows.pipeline import evaluation_batches, prefetch
 from bert_jax.rows.shards import Shards
-from bert_jax.tasks.common.protocol import EncoderTask, Outcome, Tally, Task, VectorTask
+from bert_jax.tasks.common.objective import (
+    EncoderObjective,
+    Objective,
+    Outcome,
+    Tally,
+    VectorObjective,
+)
+from bert_jax.tasks.common.scorer import Scorer
 
 _SEED = 20_181_011  # The masks of evaluation are the same in every run.
 _SHOWN_MISTAKES, _SHOWN_CHARACTERS = 50, 2000
 
 
-Forward = Callable[[Any, Params, Batch, RowKeys], Outcome]  # given a task of its kind
+Forward = Callable[[Any, Params, Batch, RowKeys], Outcome]  # given an objective of its kind
 
 
 class Assessment(NamedTuple):
@@ -37,9 +43,11 @@ class Assessment(NamedTuple):
 
 
 class Evaluator:
-    def __init__(self, task: Task, forward: Forward, mesh: Mesh, rows_per_device: int) -> None:
+    def __init__(
+        self, objective: Objective, forward: Forward, mesh: Mesh, rows_per_device: int
+    ) -> None:
         self._mesh, self._rows_per_device = mesh, rows_per_device
-        self._task = task
+        self._objective = objective
         self._forward = jax.jit(
             partial(_on_devices, forward, mesh),
             static_argnums=0,
@@ -47,13 +55,14 @@ class Evaluator:
             compiler_options=compiler_options(),
         )
 
-    def prepare(self, params: Params, shards: Shards) -> None:
+    def prepare(self, params: Params, scorer: Scorer) -> None:
         """Compiles and imports what a first call would."""
-        next(self._outcomes(params, shards))
-        for library in self._task.scores_with:
+        next(self._outcomes(params, scorer.shards))
+        for library in scorer.libraries:
             importlib.import_module(library)
 
-    def __call__(self, params: Params, shards: Shards) -> Assessment:
+    def __call__(self, params: Params, scorer: Scorer) -> Assessment:
+        shards = scorer.shards
         tallies, results = [], []
         for batch, (*sums, outputs) in self._outcomes(params, shards):
             tallies.append(sums)
@@ -65,17 +74,16 @@ class Evaluator:
         scores["examples"] = len(shards.inputs) or shards.audit["examples"]
         if not results:
             return Assessment(scores, list)
-        inputs = shards.inputs
-        predicted = self._task.predicted(inputs, unpack(results))
-        mistakes = partial(_worst_mistakes, self._task, inputs, predicted)
-        return Assessment(scores | self._task.score(inputs, predicted), mistakes)
+        predicted = scorer.predicted(unpack(results))
+        mistakes = partial(_worst_mistakes, scorer, predicted)
+        return Assessment(scores | scorer.score(predicted), mistakes)
 
     def _outcomes(self, params: Params, shards: Shards) -> Iterator[tuple[Batch, Outcome]]:
-        task, devices = self._task.for_split(shards), self._mesh.size
+        objective, devices = self._objective.for_split(shards), self._mesh.size
         rows = devices * min(self._rows_per_device, -(-sum(shards.sizes) // devices))
         for number, batch in enumerate(prefetch(evaluation_batches(shards, rows))):
             inputs = place((batch, np.arange(rows) + number * rows), self._mesh, ROWS)
-            yield batch, jax.device_get(self._forward(task, params, *inputs))
+            yield batch, jax.device_get(self._forward(objective, params, *inputs))
 
 
 def means(tallies: dict[str, Tally]) -> dict[str, float]:
@@ -88,10 +96,10 @@ def loss_means(losses: dict[str, Tally]) -> dict[str, float]:
     return {"loss": sum(parts.values())} | parts
 
 
-def _worst_mistakes(task: Task, inputs: Sequence[Input], predicted: Any) -> list[dict[str, Any]]:
+def _worst_mistakes(scorer: Scorer, predicted: Any) -> list[dict[str, Any]]:
     wrong = (
         pair
-        for pair in zip(task.mistakes(inputs, predicted), inputs, strict=False)
+        for pair in zip(scorer.mistakes(predicted), scorer.inputs, strict=False)
         if pair[0].severity
     )
     worst = []
@@ -104,18 +112,20 @@ def _worst_mistakes(task: Task, inputs: Sequence[Input], predicted: Any) -> list
 
 
 def through_encoder(
-    bert: Bert, task: EncoderTask, params: Params, batch: Batch, keys: RowKeys
+    bert: Bert, objective: EncoderObjective, params: Params, batch: Batch, keys: RowKeys
 ) -> Outcome:
-    return run(bert, params, task.forward, batch, keys, False)
+    return run(bert, params, objective.forward, batch, keys, False)
 
 
-def through_vectors(task: VectorTask, params: Params, batch: Batch, keys: RowKeys) -> Outcome:
-    return Outcome(task.losses(params, batch, keys), {})
+def through_vectors(
+    objective: VectorObjective, params: Params, batch: Batch, keys: RowKeys
+) -> Outcome:
+    return Outcome(objective.losses(params, batch, keys), {})
 
 
-def _on_devices(forward: Forward, mesh: Mesh, task: Task, *inputs: Any) -> Outcome:
+def _on_devices(forward: Forward, mesh: Mesh, objective: Objective, *inputs: Any) -> Outcome:
     def own_rows(params: Params, batch: Batch, rows: Array) -> tuple:
-        *sums, outputs = forward(task, params, batch, RowKeys.create(_SEED, 0, rows))
+        *sums, outputs = forward(objective, params, batch, RowKeys.create(_SEED, 0, rows))
         return *total(sums, mesh), outputs
 
     return Outcome(*per_device(own_rows, mesh, (WHOLE, ROWS, ROWS), (WHOLE, WHOLE, ROWS))(*inputs))

@@ -10,7 +10,7 @@ import numpy as np
 
 from bert_jax.devices.hardware import steps_ahead
 from bert_jax.errors import Diverged, UserError
-from bert_jax.tasks.common.protocol import Tally
+from bert_jax.tasks.common.objective import Tally
 from bert_jax.training.evaluation import loss_means
 from bert_jax.training.step import Report
 from bert_jax.training.writers import Writers

@@ -8,6 +8,7 @@ from jax.sharding import Mesh
 from bert_jax.model.bert import Params
 from bert_jax.training.evaluation import Forward
 from bert_jax.training.narrowing import Narrowing
+from bert_jax.training.optimizer import Optimizer
 from bert_jax.training.step import State
 from bert_jax.training.usage import Memory
 
@@ -22,6 +23,9 @@ class Learner(Protocol):
         """Which part of those the state holds."""
 
     @property
+    def optimizer(self) -> Optimizer: ...
+
+    @property
     def accumulation(self) -> int:
         """In how many passes a step computes its batch."""
 
@@ -33,9 +37,6 @@ class Learner(Protocol):
         """For evaluation, on the whole model."""
 
     def layout(self, mesh: Mesh) -> State: ...
-
-    def state(self, params: Params, mesh: Mesh) -> State:
-        """Before the first step, given the narrowed parameters."""
 
     def step(self, layout: State, mesh: Mesh) -> jax.stages.Wrapped: ...
 

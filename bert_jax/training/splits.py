@@ -6,21 +6,23 @@ from bert_jax.model.config import ModelConfig
 from bert_jax.rows.records import is_records, open_records
 from bert_jax.rows.shards import Dataset, Shards
 from bert_jax.system.storage import as_path
-from bert_jax.tasks.common.protocol import Task
+from bert_jax.tasks import task_named
+from bert_jax.tasks.common.head import Head
 from bert_jax.text.tokenizer import Tokenizer
 
 
 def read_split(
-    task: Task, source: str, data: DataSettings, config: ModelConfig, name: str = "eval"
+    head: Head, source: str, data: DataSettings, config: ModelConfig, name: str = "eval"
 ) -> Shards:
     """Rows to evaluate on: from files, or the split of that name in prepared records."""
+    reader = task_named(head.name).reader(head)
     if not is_records(source):
-        return Shards.in_memory(task.read(source, data, config), task.tokenizer)
+        return Shards.in_memory(reader.read(source, data, config), head.tokenizer)
     dataset = open_records(as_path(source))
-    require_match(source, dataset, task.name, task.tokenizer)
+    require_match(source, dataset, head.name, head.tokenizer)
     if name not in dataset.splits:
         raise UserError(f"The records in {source} have no {name} split. Give the files instead.")
-    return task.read_records(dataset, name, source, data)
+    return reader.read_records(dataset, name, source, data)
 
 
 def require_match(folder: str, dataset: Dataset, task: str, tokenizer: Tokenizer | None) -> None:

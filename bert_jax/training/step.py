@@ -24,7 +24,7 @@ from bert_jax.devices.sharding import (
 )
 from bert_jax.model.bert import Bert, Params, by_path, from_paths, run
 from bert_jax.model.noise import RowKeys
-from bert_jax.tasks.common.protocol import EncoderTask, Tally
+from bert_jax.tasks.common.objective import EncoderObjective, Tally
 from bert_jax.training.optimizer import Optimizer
 
 
@@ -42,7 +42,7 @@ class Report(NamedTuple):
 
 
 def gradients(
-    task: EncoderTask,
+    objective: EncoderObjective,
     bert: Bert,
     params: Params,
     batch: Batch,
@@ -57,14 +57,14 @@ def gradients(
     """
 
     def losses_of(params: Params, batch: Batch, keys: RowKeys) -> dict[str, Tally]:
-        return run(bert, _merged(frozen or {}, params), task.forward, batch, keys, True).losses
+        return run(bert, _merged(frozen or {}, params), objective.forward, batch, keys, True).losses
 
-    def objective(params: Params, part: tuple, whole: dict[str, Tally] | None) -> tuple:
+    def mean_loss(params: Params, part: tuple, whole: dict[str, Tally] | None) -> tuple:
         losses = losses_of(params, *part)
         weights = everywhere({name: tally.weight for name, tally in (whole or losses).items()})
         return sum(losses[name].total / jnp.maximum(weights[name], 1e-9) for name in losses), losses
 
-    differentiate = jax.grad(objective, has_aux=True)
+    differentiate = jax.grad(mean_loss, has_aux=True)
     if accumulation == 1:
         return differentiate(params, (batch, keys), None)
 
@@ -93,7 +93,7 @@ def initial_state(params: Params, optimizer: Optimizer, mesh: Mesh) -> State:
 
 
 def make_step(
-    task: EncoderTask,
+    objective: EncoderObjective,
     bert: Bert,
     optimizer: Optimizer,
     layout: State,
@@ -105,7 +105,7 @@ def make_step(
     def differentiate(params: Params, batch: Batch, keys: RowKeys) -> tuple:
         trained, everywhere = _trained(params, optimizer), partial(total, mesh=mesh)
         grads, losses = gradients(
-            task, bert, trained, batch, keys, accumulation, params, everywhere
+            objective, bert, trained, batch, keys, accumulation, params, everywhere
         )
         return total_by_shards(grads, mesh), everywhere(losses)
 

@@ -10,16 +10,16 @@ from bert_jax.batch import Batch
 from bert_jax.devices.sharding import WHOLE, per_device
 from bert_jax.model.bert import Params
 from bert_jax.model.noise import RowKeys
-from bert_jax.tasks.common.protocol import VectorTask
+from bert_jax.tasks.common.objective import VectorObjective
 from bert_jax.training.evaluation import Forward, through_vectors
 from bert_jax.training.narrowing import Narrowing
 from bert_jax.training.optimizer import Optimizer
-from bert_jax.training.step import State, compile_step, initial_state, state_layout
+from bert_jax.training.step import State, compile_step, state_layout
 
 
 @dataclass(frozen=True)
 class VectorLearner:
-    task: VectorTask
+    objective: VectorObjective
     shapes: Params
     optimizer: Optimizer  # It trains no parameter, and gives only the schedule.
     narrowing: Narrowing = field(default_factory=lambda: Narrowing.to(None))
@@ -33,12 +33,9 @@ class VectorLearner:
     def layout(self, mesh: Mesh) -> State:
         return state_layout(self.shapes, self.optimizer, mesh)
 
-    def state(self, params: Params, mesh: Mesh) -> State:
-        return initial_state(params, self.optimizer, mesh)
-
     def step(self, layout: State, mesh: Mesh) -> jax.stages.Wrapped:
         def update(state: State, batch: Batch, keys: RowKeys, rate: Array) -> tuple:
-            everywhere = per_device(self.task.update, mesh, WHOLE, WHOLE)
+            everywhere = per_device(self.objective.update, mesh, WHOLE, WHOLE)
             params, losses = everywhere(state.params, batch, keys, rate)
             return state._replace(params=params), losses, None
 

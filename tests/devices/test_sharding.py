@@ -22,7 +22,7 @@ from bert_jax.model.bert import Bert, by_path
 from bert_jax.model.config import ModelConfig
 from bert_jax.model.initial import random_params
 from bert_jax.model.layers import Kernels
-from bert_jax.tasks.pretrain import Pretrain
+from bert_jax.tasks.pretrain import LanguageModel, PretrainObjective
 from bert_jax.training.optimizer import make_optimizer
 from bert_jax.training.step import initial_state, make_step, state_layout
 from tests.regimens import regimen
@@ -34,7 +34,7 @@ def traced_step(config, kernels, mesh, rows=48, length=56):
     tokenizer = type(
         "Ids", (), {"special_ids": (0, 1, 2, 3, 4), "mask_id": 4, "vocab_size": 1000}
     )()
-    task = Pretrain(tokenizer, length)
+    task = PretrainObjective(LanguageModel(tokenizer, length))
     shapes = task.parameter_shapes(config)
     optimizer = make_optimizer(regimen(learning_rate=1, steps=9), dict.fromkeys(by_path(shapes), 1))
     layout, slots = state_layout(shapes, optimizer, mesh), np.zeros((rows, 3), np.int32)

@@ -8,8 +8,9 @@ import pytest
 import bert_jax
 from bert_jax.catalogue import SIZES, preset_files
 from bert_jax.config import Settings, key_types
+from bert_jax.fitting.architecture import starting_point
 from bert_jax.fitting.fit import dry_run
-from bert_jax.fitting.key_checks import check_keys
+from bert_jax.fitting.key_checks import check_keys, check_vocabulary_size
 from bert_jax.presets import load_settings
 from bert_jax.tasks import TASKS
 
@@ -52,9 +53,10 @@ def test_no_preset_is_refused_for_its_own_values(keys):
 
 def test_a_given_vocabulary_takes_only_its_own_size(toy_run):
     for keys in ({"init_from": toy_run}, {"tokenizer": toy_run / "model"}):
-        check_keys(load_settings("pretrain", keys | {"vocab.size": 600}))
+        right, wrong = (load_settings("pretrain", keys | {"vocab.size": n}) for n in (600, 700))
+        check_vocabulary_size(right, starting_point(right)[1])
         with pytest.raises(bert_jax.UserError, match=r"vocab\.size=700"):
-            check_keys(load_settings("pretrain", keys | {"vocab.size": 700}))
+            dry_run(wrong)
 
 
 def test_tasks_declare_only_keys_that_exist():

@@ -7,11 +7,11 @@ from bert_jax.inference.encoder import Model
 from bert_jax.model.config import ModelConfig
 from bert_jax.model.initial import make_position_aware, random_params
 from bert_jax.saved.bundle import Bundle
-from bert_jax.tasks.pretrain import Pretrain
+from bert_jax.tasks.pretrain import LanguageModel
 
 
 def test_a_position_aware_start_attends_to_neighbours_in_stock_bert(tokenizer, documents, tmp_path):
-    config, task = ModelConfig(tokenizer.vocab_size, 128, 2, 2, 512), Pretrain(tokenizer)
+    config, task = ModelConfig(tokenizer.vocab_size, 128, 2, 2, 512), LanguageModel(tokenizer)
     params = random_params(task.parameter_shapes(config), config, 0)
     make_position_aware(params["encoder"], config)
     Bundle(config, task, params).save(tmp_path / "model")
@@ -25,7 +25,7 @@ def test_a_position_aware_start_attends_to_neighbours_in_stock_bert(tokenizer, d
 
 @pytest.mark.parametrize("albert", [{}, {"model_type": "albert", "embedding_size": 128}])
 def test_tokens_stay_distinct_through_twelve_wide_layers(tokenizer, documents, albert):
-    config, task = ModelConfig(tokenizer.vocab_size, **albert), Pretrain(tokenizer)
+    config, task = ModelConfig(tokenizer.vocab_size, **albert), LanguageModel(tokenizer)
     params = random_params(task.parameter_shapes(config), config, 0)
     make_position_aware(params["encoder"], config)
     states = Model(Bundle(config, task, params), "float32").hidden_states(documents[0])

@@ -46,7 +46,7 @@ def test_a_model_gives_each_layer_and_use_its_own_mask(monkeypatch):
     config, lengths = ModelConfig(10, 8, 3, 2, 8), np.full((SHAPE[0], 1), 4)
     batch = Batch(np.zeros((SHAPE[0], 4), int), lengths, lengths, {}, {})
     encode = lambda bert, keys=None: bert.encoder(batch, keys)  # noqa: E731
-    params = random_params(parameter_shapes(config, encode), config, 0)
+    params = random_params(parameter_shapes(config, lambda bert, _: encode(bert)), config, 0)
     run(Bert(config, Kernels()), params, encode, RowKeys.create(0, 0, np.arange(SHAPE[0])))
     assert len(masks) == 1 + 3 * 3
     assert all(correlation(*pair) < 0.008 for pair in itertools.combinations(masks, 2))

@@ -25,7 +25,8 @@ from bert_jax.readers import files
 from bert_jax.readers.corpus import open_corpus
 from bert_jax.readers.inputs import Input
 from bert_jax.readers.labelled.sources import open_inputs
-from bert_jax.tasks.classify import Classify
+from bert_jax.tasks.classify import Classifier
+from bert_jax.tasks.labels.classes import Classes
 
 KOREAN = [
     "정말 재미있는 영화, 또 보고 싶다",
@@ -439,7 +440,7 @@ def test_an_empty_row_does_not_make_a_table_of_words_one_token_a_line(read):
 
 
 def test_labels_match_however_a_list_or_a_model_spells_their_parts():
-    task = Classify(None, labels=("긍정", decomposed("부정")), multi_label=True)
+    task = Classifier(None, classes=Classes(("긍정", decomposed("부정"))), multi_label=True)
     cells = [json.dumps([decomposed("긍정")]), "부정"]
     targets = task.targets([Input("so good", label=(cell,)) for cell in cells])
     assert targets.tolist() == [[True, False], [False, True]]

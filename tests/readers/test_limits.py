@@ -14,8 +14,8 @@ import pytest
 from bert_jax.config import DataSettings
 from bert_jax.errors import UserError
 from bert_jax.readers.labelled.sources import open_inputs
-from bert_jax.tasks.classify import Classify
 from bert_jax.tasks.common.labelled import Legend
+from bert_jax.tasks.labels.classes import Classes
 
 CAPPED = """
 import resource, sys
@@ -140,7 +140,7 @@ def test_a_loop_of_links_is_refused(tmp_path, pattern):
 def test_more_than_10_000_labels_are_refused():
     counts = Counter(f"c{number}" for number in range(10_001))
     with pytest.raises(UserError, match="has 10,001 distinct labels"):
-        Classify(None).with_labels(counts, dict.fromkeys(counts, "line 2"), Legend("data"))
+        Classes.counted(counts, dict.fromkeys(counts, "line 2"), Legend("data"))
 
 
 @pytest.mark.slow

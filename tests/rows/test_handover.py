@@ -7,10 +7,9 @@ import numpy as np
 import pytest
 
 from bert_jax.fitting.architecture import starting_point
-from bert_jax.fitting.dataset import Preparation
+from bert_jax.fitting.dataset import Preparation, Prepared
 from bert_jax.presets import load_settings
 from bert_jax.rows.handover import dataset_from_bytes, dataset_to_bytes
-from bert_jax.tasks import task_type
 
 
 def record(task, number):
@@ -30,12 +29,11 @@ def test_a_dataset_arrives_as_it_was_sent(task, tmp_path):
     lines = [json.dumps(record(task, number)) for number in range(60)]
     (tmp_path / "a.jsonl").write_text("\n".join(lines))
     settings = load_settings(f"{task}:tiny", {"data.train": tmp_path / "a.jsonl"})
-    sent = Preparation(settings, *starting_point(settings)).in_memory()
+    head, sent = Preparation(settings, *starting_point(settings)).in_memory()
     arrived = dataset_from_bytes(dataset_to_bytes(sent))
 
     assert arrived.tokenizer.fingerprint == sent.tokenizer.fingerprint
-    tasks = [task_type(task).for_training(dataset, settings) for dataset in (sent, arrived)]
-    assert dataclasses.replace(tasks[1], tokenizer=sent.tokenizer) == tasks[0]
+    assert dataclasses.replace(Prepared.stored(arrived).head, tokenizer=sent.tokenizer) == head
     assert list(arrived.splits) == list(sent.splits) == ["train", "eval"]
     assert sent.splits["eval"].inputs
     for ours, theirs in zip(sent.splits.values(), arrived.splits.values(), strict=True):

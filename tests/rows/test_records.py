@@ -11,7 +11,7 @@ from bert_jax.rows.pairs import RowMaker
 from bert_jax.rows.records import open_records, write_records
 from bert_jax.rows.shards import Shards
 from bert_jax.system.tensorflow import has_tensorflow, tensorflow
-from bert_jax.tasks.pretrain import Pretrain
+from bert_jax.tasks.pretrain import LanguageModel, PretrainReader
 
 pytestmark = pytest.mark.skipif(not has_tensorflow(), reason="TensorFlow is absent")
 
@@ -19,10 +19,10 @@ pytestmark = pytest.mark.skipif(not has_tensorflow(), reason="TensorFlow is abse
 @pytest.fixture
 def write(documents, tokenizer, monkeypatch):
     monkeypatch.setattr(chunking, "CHUNK_CHARACTERS", 30_000)
-    task = Pretrain(tokenizer, 48)
+    task = LanguageModel(tokenizer, 48)
 
     def write(folder):
-        chunks = list(task.rows(documents))
+        chunks = list(PretrainReader(task).rows(documents))
         write_records(folder, {"train": chunks}, tokenizer, task.details)
         return Shards.in_memory(chunks, tokenizer)
 
@@ -77,7 +77,7 @@ def test_a_stopped_attempt_resumes_by_chunk_with_the_same_bytes(
     monkeypatch.setattr("loky.cpu_count", lambda: 1)
     monkeypatch.setattr(records, "NOTE_SECONDS", 0)
     write(tmp_path / "whole")
-    task, made, make = Pretrain(tokenizer, 48), [], RowMaker.__call__
+    task, made, make = LanguageModel(tokenizer, 48), [], RowMaker.__call__
 
     def stopping_once(maker, chunk, texts):
         made.append(chunk)
@@ -87,9 +87,13 @@ def test_a_stopped_attempt_resumes_by_chunk_with_the_same_bytes(
 
     monkeypatch.setattr(RowMaker, "__call__", stopping_once)
     with pytest.raises(KeyboardInterrupt):
-        write_records(tmp_path / "r", {"train": task.rows(documents)}, tokenizer, task.details)
+        write_records(
+            tmp_path / "r", {"train": PretrainReader(task).rows(documents)}, tokenizer, task.details
+        )
     assert not (tmp_path / "r").exists()
-    write_records(tmp_path / "r", {"train": task.rows(documents)}, tokenizer, task.details)
+    write_records(
+        tmp_path / "r", {"train": PretrainReader(task).rows(documents)}, tokenizer, task.details
+    )
     assert made[:5] == [0, 1, 2, 2, 3]
     contents = [
         {path.name: path.is_dir() or path.read_bytes() for path in tmp_path.glob(f"{name}/*")}

@@ -19,9 +19,10 @@ from bert_jax.rows.truncation import encode_inputs
 from bert_jax.saved.bundle import Bundle
 from bert_jax.saved.loading import load_bundle
 from bert_jax.tasks import TASKS
+from bert_jax.tasks.labels.classes import Classes
 
 PAIR = {"text": "a", "text_pair": "b"}
-LABELS = {"labels": ("ham", "spam", "eggs")}
+LABELS = {"classes": Classes(("ham", "spam", "eggs"))}
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +35,7 @@ def exported(tokenizer, tmp_path):
     """The folder of a run's model, with random weights."""
 
     def make(task, tokenizer=tokenizer, **fields):
-        head = TASKS[task](tokenizer, 24, **fields)
+        head = TASKS[task].head(tokenizer, 24, **fields)
         sizes = {"max_position_embeddings": 64, "initializer_range": 0.3}
         config = ModelConfig(tokenizer.vocab_size, 16, 1, 2, 16, **sizes)
         params = random_params(head.parameter_shapes(config), config, 0)
@@ -114,7 +115,7 @@ def test_a_head_without_a_stock_class_never_loads_as_a_random_one(exported, tmp_
     # Saved again without the head, it is an encoder.
     encoder.save_pretrained(tmp_path / "encoder")
     transformers.AutoTokenizer.from_pretrained(folder).save_pretrained(tmp_path / "encoder")
-    assert load_bundle(tmp_path / "encoder").task.name == "encoder"
+    assert load_bundle(tmp_path / "encoder").head.name == "encoder"
 
 
 def test_our_regressor_of_pairs_gives_its_values_as_a_cross_encoder(exported, long_texts):
@@ -141,11 +142,11 @@ def test_markers_stay_split_for_a_model_that_was_trained_so(exported):
     spec = json.loads((folder / "tokenizer.json").read_text())
     marker = spec["added_tokens"][0] | {"id": spec["model"]["vocab"]["e"], "content": "e"}
     edit(folder / "tokenizer.json", added_tokens=[*spec["added_tokens"], marker])
-    assert load_bundle(folder).task.tokenizer.markers == ["e"]
+    assert load_bundle(folder).head.tokenizer.markers == ["e"]
     config = json.loads((folder / "tokenizer_config.json").read_text())
     del config["split_special_tokens"]
     (folder / "tokenizer_config.json").write_text(json.dumps(config))
-    assert load_bundle(folder).task.tokenizer.markers == []
+    assert load_bundle(folder).head.tokenizer.markers == []
 
 
 def test_an_imported_classifier_is_fed_as_its_tokenizer_says(stock_model, long_texts, tmp_path):
@@ -197,7 +198,7 @@ def test_a_cross_encoder_gives_its_scores_here_and_after_export(
     assert CrossEncoder(str(out)).predict(pairs)[0] == expected
     found = run_card_on(out, dict(zip(("Some text.", "Another."), pairs[0], strict=True)))
     assert found["result"][0]["score"] == expected
-    assert replace(load_bundle(out).task, tokenizer=model.tokenizer) == model.task
+    assert replace(load_bundle(out).head, tokenizer=model.tokenizer) == model.head
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from bert_jax.readers.labelled.sources import open_inputs
 from bert_jax.rows.packing import PREDICTIONS, pack, redeal
 from bert_jax.saved.loading import load_bundle
 from bert_jax.tasks.common.metrics import text_metrics
-from bert_jax.tasks.generate import Generate, left_to_right
+from bert_jax.tasks.generate import Writer, left_to_right
 from bert_jax.text.joining import join, learn_joints
 from bert_jax.text.learn import learn_tokenizer
 
@@ -37,7 +37,7 @@ def untrained(request, stock_model):
     theirs, folder = stock_model(request.param, initializer_range=0.4)
     bundle = load_bundle(folder)
     task, bias = (
-        Generate(bundle.task.tokenizer, 32, max_tokens=9),
+        Writer(bundle.head.tokenizer, 32, max_tokens=9),
         bundle.params["masked_lm"]["bias"],
     )
     bias[task.tokenizer.sep_id] += 4.5
@@ -91,7 +91,7 @@ def test_cached_decoding_of_packed_rows_equals_uncached_in_transformers(
 def test_no_target_token_sees_a_later_one_and_the_source_sees_only_itself(untrained):
     model, _ = untrained
     inputs = [Input("the value is", label=("name of it to a",)), Input("in", label=("and a",))]
-    batch = pack(model.task.featurize(inputs).examples, 32)
+    batch = pack(model.head.featurize(inputs).examples, 32)
     length, source = batch.lengths[0, 0], batch.first_lengths[0, 0]
 
     def states(ids):
@@ -125,7 +125,7 @@ def test_later_epochs_need_no_more_prediction_slots(tokenizer):
     chance = random.Random(0)
     texts = [" ".join(chance.choices(WORDS, k=chance.randint(1, 9))) for _ in range(600)]
     inputs = [Input(a, label=(b,)) for a, b in zip(texts, texts[::-1], strict=True)]
-    rows = pack(Generate(tokenizer).featurize(inputs).examples, 64)
+    rows = pack(Writer(tokenizer).featurize(inputs).examples, 64)
     dealt = redeal(rows, np.random.default_rng(0))
     assert (dealt.ids != rows.ids).mean() > 0.3
     np.testing.assert_array_equal(dealt.type_ids.sum(1), rows.example_labels[PREDICTIONS].sum(1))

@@ -15,10 +15,11 @@ from bert_jax.model.config import ModelConfig
 from bert_jax.presets import load_settings
 from bert_jax.readers.inputs import Input
 from bert_jax.rows.shards import Dataset, Shards
-from bert_jax.tasks import task_type
-from bert_jax.tasks.classify import Classify
-from bert_jax.tasks.regress import Regress
-from bert_jax.tasks.tag import Tag
+from bert_jax.tasks import export_of, task_named
+from bert_jax.tasks.classify import Classifier
+from bert_jax.tasks.labels.classes import Classes
+from bert_jax.tasks.regress import Regressor
+from bert_jax.tasks.tag import Tagger, TagScorer
 
 CONFIG = ModelConfig(vocab_size=600)
 STARS = ("1", "2", "3", "4", "5")
@@ -46,31 +47,40 @@ def prepare(tokenizer):
     def prepare(source, name="classify", **keys):
         keys = {f"data.{key}": value for key, value in keys.items()}
         settings = load_settings(name, keys | {"data.train": source, "model.hidden_size": 64})
-        task, splits = task_type(name).open(settings, CONFIG).featurize(tokenizer)
+        head, splits = task_named(name).reader.open(settings, CONFIG).featurize(tokenizer)
         shards = {split: Shards.in_memory(splits[split], tokenizer) for split in splits}
-        return Dataset(tokenizer, json.loads(json.dumps(task.details)), shards)
+        return Dataset(tokenizer, json.loads(json.dumps(head.details)), shards)
 
     return prepare
 
 
 @pytest.fixture
 def fit(prepare, tokenizer):
-    """The task as a saved model would hold it."""
+    """The head as a saved model would hold it."""
 
     def fit(source, name="classify", **keys):
-        return task_type(name).from_details(tokenizer, prepare(source, name, **keys).details)
+        return task_named(name).head.from_details(tokenizer, prepare(source, name, **keys).details)
 
     return fit
 
 
-def counts(task):
-    return dict(zip(task.labels, task.label_counts, strict=True))
+def counts(head):
+    return dict(zip(head.classes.labels, head.classes.label_counts, strict=True))
 
 
-def read(task, source, **keys):
+def reader(head):
+    return task_named(head.name).reader(head)
+
+
+def inherited(head, earlier, given, width):
+    objective = task_named(head.name).objective(head)
+    return objective.inherited("classifier", earlier, given, layer(*[0] * width))
+
+
+def read(head, source, **keys):
     """The target of each row that `evaluate` scores."""
-    (chunk,) = task.read(source, DataSettings(**keys), CONFIG)
-    return task.targets(chunk.inputs).tolist()
+    (chunk,) = reader(head).read(source, DataSettings(**keys), CONFIG)
+    return head.targets(chunk.inputs).tolist()
 
 
 def with_class_names(path, names, numbers):
@@ -102,8 +112,8 @@ def with_class_names(path, names, numbers):
     ],
 )
 def test_the_classes_that_cells_give(fit, write, cells, keys, expected):
-    task = fit(write([*cells] * 10), **keys)
-    assert counts(task) == expected and not task.multi_label
+    head = fit(write([*cells] * 10), **keys)
+    assert counts(head) == expected and not head.multi_label
 
 
 @pytest.mark.parametrize(
@@ -122,8 +132,8 @@ def test_the_classes_that_cells_give(fit, write, cells, keys, expected):
     ],
 )
 def test_the_labels_that_lists_give(fit, write, cells, keys, expected):
-    task = fit(write(cells * 10), **keys)
-    assert task.multi_label and counts(task) == {x: 10 * n for x, n in expected.items()}
+    head = fit(write(cells * 10), **keys)
+    assert head.multi_label and counts(head) == {x: 10 * n for x, n in expected.items()}
 
 
 @pytest.mark.parametrize(
@@ -152,9 +162,9 @@ def test_a_close_call_is_refused(fit, write, cells, keys, message):
 @pytest.mark.parametrize(("no_label", "rows"), [("blank", 3), ("none", 4)])
 def test_what_a_blank_means_is_remembered(fit, write, no_label, rows):
     cells = ["a,b", "b", "a", ""]
-    task = fit(write(cells * 10), no_label=no_label)
-    assert read(task, write(cells)) == [[1, 1], [0, 1], [1, 0], [0, 0]][:rows]
-    assert len(read(task, write(cells), no_label="blank")) == 3
+    head = fit(write(cells * 10), no_label=no_label)
+    assert read(head, write(cells)) == [[1, 1], [0, 1], [1, 0], [0, 0]][:rows]
+    assert len(read(head, write(cells), no_label="blank")) == 3
 
 
 def test_a_blank_beside_written_out_absence_is_unlabelled(fit, write):
@@ -166,13 +176,13 @@ def test_a_blank_beside_written_out_absence_is_unlabelled(fit, write):
 
 
 def test_evaluation_leaves_out_and_counts_rows_without_a_label(fit, write, capsys):
-    task = fit(write([*"012", "-1"] * 10), no_label="-1")
-    assert read(task, write(["2", "-1", "-1", "0.0"])) == [2, 0]
+    head = fit(write([*"012", "-1"] * 10), no_label="-1")
+    assert read(head, write(["2", "-1", "-1", "0.0"])) == [2, 0]
     assert "2 without a label" in capsys.readouterr().err.splitlines()[-1]
-    task = replace(task, no_label=None)
-    assert read(task, write(["1", "-"])) == [1]
+    head = replace(head, no_label=None)
+    assert read(head, write(["1", "-"])) == [1]
     with pytest.raises(UserError, match="--no_label"):
-        read(task, write(["2", "-1"]))
+        read(head, write(["2", "-1"]))
 
 
 def test_numbers_are_read_as_in_training_unless_the_file_shows_otherwise(fit, write):
@@ -187,7 +197,7 @@ def test_numbers_are_read_as_in_training_unless_the_file_shows_otherwise(fit, wr
 
 def test_labels_meet_those_of_an_imported_model(tokenizer, write):
     def imported(*labels):
-        return Classify(tokenizer, labels=labels, numbered=True)
+        return Classifier(tokenizer, classes=Classes(labels, numbered=True))
 
     nameless, named = imported("LABEL_0", "LABEL_1"), imported("NEG", "POS")
     assert read(nameless, write("10")) == read(named, write(["pos", "neg"])) == [1, 0]
@@ -211,7 +221,9 @@ def test_numbers_go_through_their_own_files_names(fit, write, tokenizer, tmp_pat
     assert read(fit(a), b) == [1, 0, 0]
     assert counts(fit(f"{a},{b}")) == {"neg": 12, "pos": 21}
     assert read(fit(a, label_names="bad,good"), b) == [1, 0, 0]
-    assert read(Classify(tokenizer, labels=("LABEL_0", "LABEL_1"), numbered=True), b) == [0, 1, 1]
+    assert read(
+        Classifier(tokenizer, classes=Classes(("LABEL_0", "LABEL_1"), numbered=True)), b
+    ) == [0, 1, 1]
     assert counts(fit(f"{a},{write(['mixed', 'POS'])}")) == {"neg": 10, "pos": 21, "mixed": 1}
 
 
@@ -220,36 +232,36 @@ def test_a_file_of_numbers_beside_one_of_names_needs_names(fit, write):
     with pytest.raises(UserError, match=r"1\.csv numbers its labels.*label_names"):
         fit(source)
     assert counts(fit(source, label_names="neg,pos")) == {"neg": 11, "pos": 12}
-    assert fit(write(["1", "2", "many"] * 10)).labels == ("1", "2", "many")
+    assert fit(write(["1", "2", "many"] * 10)).classes.labels == ("1", "2", "many")
 
 
 def test_columns_of_flags_and_of_targets_meet_by_name(fit, write):
     train, test = write([("1", "0"), ("0", "1")] * 10, "a,b"), write([("1", "0")] * 2, "b,a")
     for name in ("classify", "regress"):
-        task = fit(train, name, label="a,b")
-        assert read(task, test, label="b,a") == read(task, test) == [[0, 1]] * 2
+        head = fit(train, name, label="a,b")
+        assert read(head, test, label="b,a") == read(head, test) == [[0, 1]] * 2
         with pytest.raises(UserError, match=r"b, ?c|'c'"):
-            read(task, write([("1", "0")] * 2, "b,c"), label="b,c")
+            read(head, write([("1", "0")] * 2, "b,c"), label="b,c")
 
 
 def test_gaps_among_targets(fit, write):
     assert fit(write(["1", "3", "NA", "-"] * 10), "regress").centre == (2,)
     with pytest.raises(UserError, match=r"line 4: .*no_label=-999"):
         fit(write(["1", "3", "-999"] * 10), "regress")
-    task = fit(write(["1", "3", "-999"] * 10), "regress", no_label="-999")
-    assert task.centre == (2,) and read(task, write(["2", "-999.0"])) == [[2]]
+    head = fit(write(["1", "3", "-999"] * 10), "regress", no_label="-999")
+    assert head.centre == (2,) and read(head, write(["2", "-999.0"])) == [[2]]
     assert read(fit(write(["-2", "-1", "3"] * 10), "regress"), write(["-1", "3"])) == [[-1], [3]]
 
 
 @pytest.mark.parametrize("cells", [["b", "c"], ["b,c", "c", "b"]])
 def test_records_meet_a_model_by_name(prepare, write, tokenizer, cells):
     records, multi_label = prepare(write(cells * 20)), len(cells) > 2
-    model = Classify(tokenizer, labels=("c", "a", "b"), multi_label=multi_label)
-    shards = model.read_records(records, "eval", "records", DataSettings())
+    model = Classifier(tokenizer, classes=Classes(("c", "a", "b")), multi_label=multi_label)
+    shards = reader(model).read_records(records, "eval", "records", DataSettings())
     expected = [cells[int(item.text.split()[-1]) % len(cells)] for item in shards.inputs]
     rows = shards.read(0)
     targets = rows.example_labels["target"][rows.lengths > 0].tolist()
-    flags = [[label in cell for label in model.labels] for cell in expected]
+    flags = [[label in cell for label in model.classes.labels] for cell in expected]
     assert sorted(targets) == sorted(flags if multi_label else [x.index(True) for x in flags])
 
 
@@ -260,12 +272,12 @@ def test_numbered_tags_are_read_for_the_whole_file(fit, tmp_path):
         path.write_text("\n".join(map(json.dumps, rows)))
         return str(path)
 
-    task = fit(sentences(0, 1, 1, 2), "tag", label_names="1,2,3")
-    assert counts(task) == {"1": 20, "2": 40, "3": 20}
-    assert task.undefined_metrics and task.metric == "accuracy"
-    task = fit(sentences(0, 1), "tag", label_names="O,LOC_B")
-    (chunk,) = task.read(sentences(1, 0), DataSettings(label_names="LOC_B,O"), CONFIG)
-    assert chunk.inputs[0].label == ("O", "LOC_B") and task.metric == "f1"
+    head = fit(sentences(0, 1, 1, 2), "tag", label_names="1,2,3")
+    assert counts(head) == {"1": 20, "2": 40, "3": 20}
+    assert TagScorer.undefined_metrics(head) and TagScorer.usual_metric(head) == "accuracy"
+    head = fit(sentences(0, 1), "tag", label_names="O,LOC_B")
+    (chunk,) = reader(head).read(sentences(1, 0), DataSettings(label_names="LOC_B,O"), CONFIG)
+    assert chunk.inputs[0].label == ("O", "LOC_B") and TagScorer.usual_metric(head) == "f1"
     with pytest.raises(UserError, match="line 1, at 'word0': '-100' is no tag"):
         fit(sentences(0, 1, -100), "tag")
 
@@ -274,7 +286,7 @@ def layer(*biases):
     return {"kernel": np.array([biases] * 3, np.float32), "bias": np.array(biases, np.float32)}
 
 
-@pytest.mark.parametrize("kind", [Classify, Tag])
+@pytest.mark.parametrize("kind", [Classifier, Tagger])
 @pytest.mark.parametrize(
     ("earlier", "labels", "expected"),
     [
@@ -287,30 +299,27 @@ def layer(*biases):
     ],
 )
 def test_the_rows_of_an_earlier_head_carry_over_by_name(tokenizer, kind, earlier, labels, expected):
-    earlier = kind(tokenizer, labels=tuple(earlier.split()), numbered=True)
-    task = kind(tokenizer, labels=tuple(labels.split()))
-    assert task.can_reuse("classifier", earlier) == bool(expected)
-    if expected:
-        found = task.inherited("classifier", earlier, layer(1, 2, 3), layer(*[0] * len(expected)))
-        np.testing.assert_equal(found, layer(*expected))
+    earlier = kind(tokenizer, classes=Classes(tuple(earlier.split()), numbered=True))
+    head = kind(tokenizer, classes=Classes(tuple(labels.split())))
+    found = inherited(head, earlier, layer(1, 2, 3), len(labels.split()))
+    np.testing.assert_equal(found, expected and layer(*expected))
 
 
 def test_a_regressors_head_keeps_its_predictions_unless_the_units_are_others(tokenizer):
     def start(earlier, given, **units):
-        task = Regress(tokenizer, **units)
-        assert task.can_reuse("classifier", earlier)
-        head = task.inherited("classifier", earlier, given, layer(*[0] * task.width))
-        own = task.exported({"classifier": head})[1]["classifier"]
+        head = Regressor(tokenizer, **units)
+        taken = inherited(head, earlier, given, head.width)
+        own = export_of(head).folded({"classifier": taken})[1]["classifier"]
         return (own["kernel"][0] + own["bias"]).tolist()  # for a vector (1, 0, 0)
 
-    imported = Regress(tokenizer, names=("LABEL_0",), in_own_units=True)
+    imported = Regressor(tokenizer, names=("LABEL_0",), in_own_units=True)
     assert start(imported, layer(2), centre=(50,), spread=(20,)) == pytest.approx([4])
     stars = replace(imported, centre=(3,), spread=(1,))
     assert start(stars, layer(2), centre=(2,), spread=(1.5,)) == pytest.approx([4])
     assert start(stars, layer(2), centre=(50,), spread=(20,)) == pytest.approx([70])
     both = replace(imported, names=("a", "b"))
     assert start(both, layer(1, 2), names=("b", "c"), centre=(1, 7), spread=(2, 2)) == [4, 7]
-    assert not Regress(tokenizer, pooling="mean").can_reuse("classifier", imported)
+    assert inherited(Regressor(tokenizer, pooling="mean"), imported, layer(2), 1) is None
 
 
 def test_more_than_10_000_labels_are_refused(fit, write):
@@ -325,5 +334,7 @@ def test_more_than_10_000_labels_are_refused(fit, write):
 def test_earlier_records_that_hold_a_files_own_cells_are_scored(
     tokenizer, cells, multi_label, targets
 ):
-    task = Classify(tokenizer, labels=("a", "b"), numbered=True, multi_label=multi_label)
-    assert task.targets([Input("a text", label=cells)]).tolist() == [targets]
+    head = Classifier(
+        tokenizer, classes=Classes(("a", "b"), numbered=True), multi_label=multi_label
+    )
+    assert head.targets([Input("a text", label=cells)]).tolist() == [targets]

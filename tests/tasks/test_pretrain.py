@@ -18,6 +18,7 @@ from bert_jax.model.noise import RowKeys
 from bert_jax.rows.masking import mask_tokens
 from bert_jax.saved.bundle import Bundle
 from bert_jax.saved.loading import load_bundle
+from bert_jax.tasks.pretrain import PretrainObjective, PretrainReader
 from bert_jax.training.step import gradients
 
 KEYS = RowKeys.create(0, 0, np.arange(8))
@@ -30,7 +31,7 @@ def bundle(toy_run):
     params = jax.tree.map(lambda x: x + 0.1 * random.standard_normal(x.shape, "f"), bundle.params)
     return Bundle(
         dataclasses.replace(bundle.config, hidden_dropout_prob=0),
-        bundle.task,
+        bundle.head,
         jax.device_put(params),
     )
 
@@ -45,7 +46,7 @@ def reference(bundle, tmp_path_factory):
 @pytest.fixture(scope="module")
 def batch(bundle, documents):
     texts = ["It is. So be it.", "A name. An object.", "Only one."] * 6 + documents[:20]
-    rows = next(iter(bundle.task.rows(texts))).rows
+    rows = next(iter(PretrainReader(bundle.head).rows(texts))).rows
     crowded = np.argsort(-(rows.lengths > 0).sum(1), kind="stable")
     return rows.take(crowded[:7]).padded(8)
 
@@ -70,7 +71,7 @@ def test_transformers_loads_the_saved_model_whole(toy_run, documents):
     _, report = transformers.BertForPreTraining.from_pretrained(folder, output_loading_info=True)
     assert not any(report.values())
     theirs = transformers.AutoTokenizer.from_pretrained(folder)(documents[0], documents[1])
-    ours = load_bundle(folder).task.tokenizer.encode(documents[0], documents[1])
+    ours = load_bundle(folder).head.tokenizer.encode(documents[0], documents[1])
     assert (theirs["input_ids"], theirs["token_type_ids"]) == (ours.ids, ours.type_ids)
 
 
@@ -97,9 +98,11 @@ def test_packed_logits_equal_those_of_each_example_alone(bundle, reference, batc
 @pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-4), ("bfloat16", 3e-2)])
 def test_loss_and_gradients_equal_transformers(bundle, reference, batch, precision, tolerance):
     bert = Bert(bundle.config, choose_kernels(bundle.config, Devices.here(), precision))
-    grads, losses = jax.jit(partial(gradients, bundle.task, bert))(bundle.params, batch, KEYS)
+    grads, losses = jax.jit(partial(gradients, PretrainObjective(bundle.head), bert))(
+        bundle.params, batch, KEYS
+    )
 
-    masked = jax.device_get(mask_tokens(batch, KEYS.fold(0), bundle.task.tokenizer, 0.15, False))
+    masked = jax.device_get(mask_tokens(batch, KEYS.fold(0), bundle.head.tokenizer, 0.15, False))
     labels = np.full(batch.ids.shape, -100)
     labels[np.nonzero(masked.used)[0], masked.positions[masked.used]] = masked.targets[masked.used]
     sentences = batch.example_labels["next_sentence"][batch.lengths > 0].astype(int)
@@ -123,7 +126,7 @@ def test_loss_and_gradients_equal_transformers(bundle, reference, batch, precisi
 def test_dropout_is_on_in_training_and_off_in_evaluation(bundle, batch):
     def loss(rate, training):
         config = dataclasses.replace(bundle.config, hidden_dropout_prob=rate)
-        forward = partial(bundle.task.forward, training=training)
+        forward = partial(PretrainObjective(bundle.head).forward, training=training)
         outcome = jax.jit(
             lambda: run(Bert(config, Kernels()), bundle.params, forward, batch, KEYS)
         )()

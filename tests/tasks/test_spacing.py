@@ -13,7 +13,7 @@ from sklearn.metrics import f1_score
 import bert_jax
 from bert_jax.readers.inputs import Input
 from bert_jax.tasks.common.metrics import spacing_metrics
-from bert_jax.tasks.spacing import Spacing
+from bert_jax.tasks.spacing import Spacer
 from bert_jax.text.importers import load_tokenizer
 
 WORDS = ["아버지가", "방에", "들어가신다", "가방을", "든다", "我们", "喜欢", "学习"]
@@ -93,7 +93,7 @@ def test_words_of_a_script_that_it_hardly_saw_keep_their_spacing(trained):
 
 @pytest.mark.parametrize("vocabulary", ["kobert", "bert_tfrecord/vocab.txt"])
 def test_no_token_form_gives_a_boundary_away(shared_data, vocabulary):
-    task = Spacing(load_tokenizer(shared_data / vocabulary))
+    task = Spacer(load_tokenizer(shared_data / vocabulary))
     spaced, bare = (
         task.featurize([Input(text)]).examples for text in ("이 방 is big", "이방isbig")
     )

@@ -8,7 +8,7 @@ import transformers
 import bert_jax
 from bert_jax.config import DataSettings
 from bert_jax.readers.labelled.sources import open_inputs
-from bert_jax.tasks.span import Span
+from bert_jax.tasks.span import Answerer
 from bert_jax.text.importers import load_tokenizer
 
 
@@ -81,7 +81,7 @@ def test_every_real_answer_is_marked_in_some_window(shared_data):
             str(shared_data / "xquad/xquad.en.json"), "question", DataSettings(), target="class"
         )
     )
-    examples, windows, _ = Span(tokenizer, 128).featurize(inputs)
+    examples, windows, _ = Answerer(tokenizer, 128).featurize(inputs)
     marked = set()
     for (owner, offsets), places, first in zip(
         windows, examples.example_labels["answer"], examples.first_lengths, strict=True

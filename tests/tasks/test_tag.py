@@ -12,7 +12,9 @@ from bert_jax.config import DataSettings
 from bert_jax.readers.inputs import Input
 from bert_jax.readers.labelled.sources import open_inputs
 from bert_jax.system.tensorflow import has_tensorflow
-from bert_jax.tasks.tag import UNTAGGED, Tag
+from bert_jax.tasks.common.tokenwise import UNTAGGED
+from bert_jax.tasks.labels.classes import Classes
+from bert_jax.tasks.tag import Tagger
 
 TAGS = {"Guido": "B-PER", "Rossum": "I-PER", "Python": "B-LANG"}
 UNTIL_SURE = {"train.steps": 1000, "train.metric": "loss"}
@@ -35,12 +37,12 @@ def trained(fine_tune, sentences):
     )
 )
 def test_each_word_has_one_label_on_its_first_token(tokenizer, sentences_of_words):
-    task = Tag(tokenizer, 12, labels=tuple(map(str, range(30))))
+    task = Tagger(tokenizer, 12, classes=Classes(tuple(map(str, range(30)))))
     inputs, expected = [], []
     for words in sentences_of_words:
         starts = [len(" ".join([*words[:number], ""])) for number in range(len(words))]
         units = tuple((start, start + len(word)) for start, word in zip(starts, words, strict=True))
-        inputs.append(Input(" ".join(words), label=task.labels[: len(words)], units=units))
+        inputs.append(Input(" ".join(words), label=task.classes.labels[: len(words)], units=units))
         for number, word in enumerate(words):
             expected.append((number, [*tokenizer.encode(word).ids[1:-1], tokenizer.unk_id][0]))
     examples = task.featurize(inputs).examples

@@ -9,10 +9,11 @@ import transformers
 import bert_jax
 from bert_jax.saved.loading import load_bundle
 from bert_jax.tasks.cards.torch_lines import generating
-from bert_jax.tasks.generate import Generate
-from bert_jax.tasks.spacing import Spacing
-from bert_jax.tasks.span import Span
-from bert_jax.tasks.tag import Tag
+from bert_jax.tasks.generate import Writer
+from bert_jax.tasks.labels.classes import Classes
+from bert_jax.tasks.spacing import Spacer
+from bert_jax.tasks.span import Answerer
+from bert_jax.tasks.tag import Tagger
 from bert_jax.text.joining import join, learn_joints
 from bert_jax.text.learn import learn_tokenizer
 
@@ -30,14 +31,14 @@ def card_and_model(stock_model, run_card_on, tmp_path):
 
     def export(class_name, head, **keys):
         bundle = load_bundle(stock_model(class_name, num_hidden_layers=1, **keys)[1])
-        replace(bundle, task=head).save(folder := tmp_path / "model")
+        replace(bundle, head=head).save(folder := tmp_path / "model")
         return partial(run_card_on, folder), bert_jax.load(folder, "float32")
 
     return export
 
 
 def test_tags(card_and_model, tokenizer, long_text):
-    head = Tag(tokenizer, 24, labels=("O", "B-X", "I-X"))
+    head = Tagger(tokenizer, 24, classes=Classes(("O", "B-X", "I-X")))
     run, model = card_and_model("BertForTokenClassification", head, num_labels=3)
     theirs, ours = run({"Some text.": long_text}), model.predict(long_text)
     assert theirs["result"] == list(zip(ours["words"], ours["tags"], strict=True))
@@ -45,7 +46,7 @@ def test_tags(card_and_model, tokenizer, long_text):
 
 
 def test_spacing_with_its_rules(card_and_model, tokenizer, long_text):
-    head = Spacing(tokenizer, 24, scripts=("Latin",))
+    head = Spacer(tokenizer, 24, scripts=("Latin",))
     run, model = card_and_model("BertForTokenClassification", head)
     text = f"{long_text} Тихий Дон 1 2,000.5 www.a.example/bc cafe\u0301s"
     ours = model.predict(text)
@@ -54,7 +55,7 @@ def test_spacing_with_its_rules(card_and_model, tokenizer, long_text):
 
 
 def test_answers(card_and_model, tokenizer, long_text):
-    head = Span(tokenizer, 40, answer_tokens=4)
+    head = Answerer(tokenizer, 40, answer_tokens=4)
     run, model = card_and_model("AlbertForQuestionAnswering", head)
     pairs = [("Who?", long_text), (long_text, long_text[:700])]
     ours = [found["answer"] for found in model.predict(pairs)]
@@ -63,7 +64,7 @@ def test_answers(card_and_model, tokenizer, long_text):
 
 @pytest.mark.parametrize(("keep", "beams"), [("head", 1), ("both", 3)])
 def test_generation(card_and_model, tokenizer, long_text, keep, beams):
-    head = Generate(tokenizer, 24, {"text_pair": "b"}, keep=keep, max_tokens=6, beams=beams)
+    head = Writer(tokenizer, 24, {"text_pair": "b"}, keep=keep, max_tokens=6, beams=beams)
     run, model = card_and_model("BertForMaskedLM", head, initializer_range=0.4)
     theirs = run({"Some text.": long_text, "Another.": long_text[100:300]})["text"]
     assert theirs == model.predict([(long_text, long_text[100:300])])[0]["text"] != ""

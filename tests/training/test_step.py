@@ -15,6 +15,7 @@ from bert_jax.model.bert import Bert, by_path
 from bert_jax.model.layers import Kernels
 from bert_jax.presets import load_settings
 from bert_jax.saved.loading import load_bundle
+from bert_jax.tasks.pretrain import PretrainObjective, PretrainReader
 from bert_jax.training.optimizer import Optimizer
 from bert_jax.training.step import initial_state, make_step, state_layout
 
@@ -25,7 +26,7 @@ def descent(workdir, corpus, accumulation=1, fsdp=1, rows=12, clip_norm=0, **ker
     """The real step with dropout on and plain descent, a function for its state, and a batch."""
     bundle = load_bundle(workdir)
     config = dataclasses.replace(bundle.config, attention_probs_dropout_prob=0.1)
-    batch = next(iter(bundle.task.rows(corpus.read_text().split("\n")[:40]))).rows
+    batch = next(iter(PretrainReader(bundle.head).rows(corpus.read_text().split("\n")[:40]))).rows
     labelled = ((batch.example_labels["next_sentence"] >= 0) & (batch.lengths > 0)).sum(1)
     by_labels = np.argsort(labelled, kind="stable")
     batch = batch.take(np.r_[by_labels[:6], by_labels[-5:]]).padded(rows)
@@ -37,7 +38,12 @@ def descent(workdir, corpus, accumulation=1, fsdp=1, rows=12, clip_norm=0, **ker
     )
     layout = state_layout(bundle.params, optimizer, mesh)
     step = make_step(
-        bundle.task, Bert(config, Kernels(**kernels)), optimizer, layout, mesh, accumulation
+        PretrainObjective(bundle.head),
+        Bert(config, Kernels(**kernels)),
+        optimizer,
+        layout,
+        mesh,
+        accumulation,
     )
     return step, lambda: initial_state(jax.tree.map(np.copy, bundle.params), optimizer, mesh), batch
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from bert_jax.config import Keep, PoolingName
 from bert_jax.interop.huggingface import HEAD_FILE
-from bert_jax.tasks.common.head import pipeline_usage, tokenizer_options
+from bert_jax.tasks.cards.pipelines import pipeline_usage, tokenizer_options
 from bert_jax.text.tokenizer import Tokenizer
 
 _POOLING_LINES = {"cls": "states[:, 0]", "mean": "states.mean(1)", "max": "states.amax(1)"}

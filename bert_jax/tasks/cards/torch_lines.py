@@ -1,9 +1,10 @@
-"""The PyTorch lines that give a tagger's, reader's or writer's predictions, for its card."""
+"""The PyTorch lines that give the predictions of a head on tokens, for its card."""
 
 from collections.abc import Collection
 
 from bert_jax.config import Keep
-from bert_jax.tasks.common.head import tokenizer_options
+from bert_jax.system.storage import to_json
+from bert_jax.tasks.cards.pipelines import tokenizer_options
 from bert_jax.text.characters import marks
 from bert_jax.text.spaces import SpaceRules
 from bert_jax.text.tokenizer import Tokenizer
@@ -12,6 +13,32 @@ _KEPT_TOKENS = {
     "tail": "ids[len(ids) - size :]",
     "both": "ids[: size // 4] + ids[len(ids) - size + size // 4 :]",
 }
+_SPACING_LINES = r"""
+# Text that touches a mask continues its word, as it did in training.
+from tokenizers import Regex, normalizers, pre_tokenizers
+
+backend = tokenizer.backend_tokenizer
+steps = [backend.normalizer, normalizers.Replace(Regex(r"\s+"), " "), normalizers.Strip(left=False)]
+backend.normalizer = normalizers.Sequence([step for step in steps if step is not None])
+backend.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first")"""
+
+
+def filling(tokenizer: Tokenizer, room: int, top_k: int) -> str:
+    spacing = _SPACING_LINES if tokenizer.keeps_spaces else ""
+    sample = to_json(f"This is {tokenizer.mask_token} .")
+    return f"""import torch
+from transformers import AutoModelForMaskedLM, AutoTokenizer
+
+tokenizer = AutoTokenizer.from_pretrained(folder)
+model = AutoModelForMaskedLM.from_pretrained(folder){spacing}
+ids = tokenizer({sample}, add_special_tokens=False)["input_ids"]
+result = []  # for each mask, from as much of the text around it as fits
+for place in (place for place, token in enumerate(ids) if token == tokenizer.mask_token_id):
+    start = max(min(place - {room // 2}, len(ids) - {room}), 0)
+    window = [tokenizer.cls_token_id, *ids[start : start + {room}], tokenizer.sep_token_id]
+    chances = model(torch.tensor([window])).logits[0, place - start + 1].softmax(-1)
+    scores, tokens = chances[: len(tokenizer)].topk({top_k})
+    result.append(dict(zip(tokenizer.convert_ids_to_tokens(tokens.tolist()), scores.tolist())))"""
 
 
 def word_tagging(tokenizer: Tokenizer, room: int, shared: int) -> str:

@@ -12,17 +12,7 @@ from bert_jax.batch import Batch, Outputs
 from bert_jax.model.bert import Bert
 from bert_jax.readers.inputs import Input, require_alignable
 from bert_jax.rows.packing import frame
-from bert_jax.system.storage import to_json
 from bert_jax.tasks.common.head import Features, Head
-
-_SPACING_LINES = r"""
-# Text that touches a mask continues its word, as it did in training.
-from tokenizers import Regex, normalizers, pre_tokenizers
-
-backend = tokenizer.backend_tokenizer
-steps = [backend.normalizer, normalizers.Replace(Regex(r"\s+"), " "), normalizers.Strip(left=False)]
-backend.normalizer = normalizers.Sequence([step for step in steps if step is not None])
-backend.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first")"""
 
 
 @dataclass(frozen=True)
@@ -66,20 +56,3 @@ class FillMask(Head):
             for candidates in zip(ids, scores, strict=True)
         )
         return [{"masks": list(islice(masks, count))} for count in features.notes]
-
-    def usage(self) -> str:
-        room, spacing = self.max_length - 2, _SPACING_LINES if self.tokenizer.keeps_spaces else ""
-        sample = to_json(f"This is {self.tokenizer.mask_token} .")
-        return f"""import torch
-from transformers import AutoModelForMaskedLM, AutoTokenizer
-
-tokenizer = AutoTokenizer.from_pretrained(folder)
-model = AutoModelForMaskedLM.from_pretrained(folder){spacing}
-ids = tokenizer({sample}, add_special_tokens=False)["input_ids"]
-result = []  # for each mask, from as much of the text around it as fits
-for place in (place for place, token in enumerate(ids) if token == tokenizer.mask_token_id):
-    start = max(min(place - {room // 2}, len(ids) - {room}), 0)
-    window = [tokenizer.cls_token_id, *ids[start : start + {room}], tokenizer.sep_token_id]
-    chances = model(torch.tensor([window])).logits[0, place - start + 1].softmax(-1)
-    scores, tokens = chances[: len(tokenizer)].topk({self.top_k})
-    result.append(dict(zip(tokenizer.convert_ids_to_tokens(tokens.tolist()), scores.tolist())))"""

@@ -1,10 +1,10 @@
-"""What every task on labelled files shares: reading, holding out, packing and defaults."""
+"""What every task on labelled files shares: reading, holding out and packing."""
 
 import math
 from abc import abstractmethod
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from dataclasses import replace
+from typing import ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -19,7 +19,9 @@ from bert_jax.rows.packing import numbered, pack, select
 from bert_jax.rows.sampling import vocabulary_sample
 from bert_jax.rows.shards import Chunk, Dataset, Shards
 from bert_jax.system.console import say, say_left_out
-from bert_jax.tasks.common.protocol import EncoderTask, Source, Task
+from bert_jax.tasks.common.fine_tuning import BATCH_SIZE
+from bert_jax.tasks.common.head import AnyHead, Head
+from bert_jax.tasks.common.reader import Reader, Source
 from bert_jax.tasks.labels.names import given_names
 from bert_jax.text.tokenizer import Tokenizer
 
@@ -41,16 +43,15 @@ class Legend(NamedTuple):
         return cls(source, reader.columns.get("label", ""), stated, given, data.no_label)
 
 
-@dataclass(frozen=True)
-class Labelled(EncoderTask):
+class LabelledReader(Reader[AnyHead]):
     streams = False
+    head_type: ClassVar[type[Head]]
     target: ClassVar[Literal["class", "number"]] = "class"
-    batch_size: ClassVar[int] = 32
     lengths: ClassVar[tuple[int, ...]] = (128,)  # The default is the first that cuts hardly any.
 
     @abstractmethod
-    def fitted(self, inputs: Sequence[Input], settings: Settings, legend: Legend) -> Self:
-        """With what the training labels decide."""
+    def fitted(self, inputs: Sequence[Input], settings: Settings, legend: Legend) -> AnyHead:
+        """The head, with what the training labels decide."""
 
     def named(self, inputs: list[Input], legend: Legend) -> list[Input]:
         """With a source's labels in the model's own terms."""
@@ -59,13 +60,6 @@ class Labelled(EncoderTask):
     def recorded(self, inputs: list[Input], source: str) -> tuple[list[Input], Legend]:
         """The inputs of its own records, as `named` of another model takes them."""
         return inputs, Legend(source)
-
-    def require_pairs(self, inputs: Sequence[Input]) -> None:
-        lone = next((item for item in inputs if item.pair is None), None)
-        if lone and "text_pair" in self.columns:
-            raise UserError(
-                f"{lone.where} is one text, and this model was trained on pairs. Give two."
-            )
 
     def lacks_label(self, item: Input) -> bool:
         return False
@@ -82,32 +76,29 @@ class Labelled(EncoderTask):
     def strata(self, inputs: Sequence[Input]) -> Sequence[int]:
         return [0] * len(inputs)
 
-    def used_tokens(self, dataset: Dataset, size: int) -> np.ndarray | None:
-        return np.isin(np.arange(size), np.flatnonzero(dataset.splits["train"].token_counts))
-
     @classmethod
     def open(cls, settings: Settings, config: ModelConfig) -> Source:
         return Files(cls, settings, config)
 
     @classmethod
     def open_inputs(cls, source: str, data: DataSettings, trained: dict[str, str]) -> Inputs:
-        return open_inputs(source, cls.form, data, target=cls.target, trained=trained)
+        return open_inputs(source, cls.head_type.form, data, target=cls.target, trained=trained)
 
     def read(self, source: str, data: DataSettings, config: ModelConfig) -> Iterable[Chunk]:
-        reader = self.open_inputs(source, data, self.columns)
+        reader = self.open_inputs(source, data, self.head.columns)
         inputs = list(reader)
         inputs = self.usable(inputs, Legend.of(source, reader, data), reader.left_out)
         return [self.evaluation_chunk(_limited(inputs, data.limit, 0))]
 
     def read_records(self, dataset: Dataset, split: str, source: str, data: DataSettings) -> Shards:
         """Their rows number the labels in their own way, so their inputs are read anew."""
-        made = self.from_details(dataset.tokenizer, dataset.details)
+        made = type(self)(self.head.from_details(dataset.tokenizer, dataset.details))
         where = f"{source} ({split})"
         stored = [item._replace(where=where) for item in dataset.splits[split].inputs]
         inputs, legend = made.recorded(stored, source)
         legend = legend._replace(given=given_names(data.label_names), no_label=data.no_label)
         chunk = self.evaluation_chunk(_limited(self.usable(inputs, legend, {}), data.limit, 0))
-        return Shards.in_memory([chunk], self.tokenizer)
+        return Shards.in_memory([chunk], self.head.tokenizer)
 
     def usable(
         self, inputs: list[Input], legend: Legend, left_out: Mapping[str, int]
@@ -122,12 +113,12 @@ class Labelled(EncoderTask):
         return kept
 
     def evaluation_chunk(self, inputs: list[Input]) -> Chunk:
-        examples, _, cut = self.featurize(inputs)
+        examples, _, cut = features = self.head.featurize(inputs)
         rows = pack(numbered(examples), _round_up(max(64, examples.lengths.max())))
-        return Chunk(rows, {"inputs": len(inputs), "cut": int(np.sum(cut))}, inputs)
+        return Chunk(rows, {"inputs": len(inputs), "cut": int(np.sum(cut))}, inputs, features)
 
     def training_chunks(self, inputs: list[Input], batch_size: int) -> list[Chunk]:
-        examples, _, cut = self.featurize(inputs)
+        examples, _, cut = self.head.featurize(inputs)
         length = _row_length(examples, batch_size)
         # Files often come sorted by label, and a shard must not.
         order = np.random.default_rng(0).permutation(len(examples.lengths))
@@ -138,39 +129,24 @@ class Labelled(EncoderTask):
             *chunks[1:],
         ]
 
-    def defaults(self, settings: Settings, config: ModelConfig, audit: dict) -> dict[str, Any]:
-        """Narrower models take higher rates. Small data gets more epochs, to reach 500 steps."""
-        train = settings.train
-        steps_per_epoch = audit["examples"] / (train.batch_size or self.batch_size)
-        epochs = min(max(3, math.ceil(500 / steps_per_epoch)), 20)
-        rate = (2e-5 if config.is_albert else 3e-5) * (768 / max(config.hidden_size, 128)) ** 1.5
-        if not settings.init_from:
-            rate = 0.128 / max(config.hidden_size, 128)
-        steps = train.steps or (train.epochs or epochs) * steps_per_epoch
-        return {
-            "train.batch_size": self.batch_size,
-            "train.epochs": epochs,
-            "train.learning_rate": float(f"{rate:.2g}"),
-            "train.eval_every": max(50, math.ceil(steps / 300) * 50),
-        }
-
 
 class Files(Source):
-    def __init__(self, kind: type[Labelled], settings: Settings, config: ModelConfig) -> None:
+    def __init__(self, kind: type[LabelledReader], settings: Settings, config: ModelConfig) -> None:
         self.kind, self.settings, self.config, data = kind, settings, config, settings.data
-        sized = settings.model_config or "hidden_size" in settings.model or kind.default_size
+        name, default_size = kind.head_type.name, kind.head_type.default_size
+        sized = settings.model_config or "hidden_size" in settings.model or default_size
         if not (settings.init_from or sized):
             raise UserError(
-                f"`{kind.name}` needs a model to start from. Add --config.init_from= with "
+                f"`{name}` needs a model to start from. Add --config.init_from= with "
                 "sentence-transformers/all-MiniLM-L6-v2 (small, English), "
                 "google-bert/bert-base-cased or google-bert/bert-base-multilingual-cased "
-                f"(Korean too). To train from scratch, give a size: --config {kind.name}:tiny."
+                f"(Korean too). To train from scratch, give a size: --config {name}:tiny."
             )
         if data.fold and data.eval:
             raise UserError("data.fold holds out a part of data.train. Unset it, or data.eval.")
-        self.reader = kind.open_inputs(data.train or "", data, {})
-        say(f"Input: {self.reader.describe()}")
-        self.inputs = list(self.reader)
+        self.opened = kind.open_inputs(data.train or "", data, {})
+        say(f"Input: {self.opened.describe()}")
+        self.inputs = list(self.opened)
         self.further: list[Input] = []  # trained on, and never held out
 
     def sample(self) -> list[str]:
@@ -189,33 +165,36 @@ class Files(Source):
             for chunk in chunks
         ]
 
-    def featurize(self, tokenizer: Tokenizer) -> tuple[Task, dict[str, Iterable[Chunk]]]:
+    def featurize(self, tokenizer: Tokenizer) -> tuple[Head, dict[str, Iterable[Chunk]]]:
         settings, data = self.settings, self.settings.data
-        task = self.kind(tokenizer, columns=self.reader.columns)
-        legend = Legend.of(data.train or "", self.reader, data)
-        task = task.fitted(self.inputs, settings, legend)
-        inputs = task.usable(self.inputs, legend, self.reader.left_out)
-        task = replace(task, max_length=data.max_length or self._default_length(task, inputs))
+        blank = self.kind.head_type(tokenizer, columns=self.opened.columns)
+        legend = Legend.of(data.train or "", self.opened, data)
+        head = self.kind(blank).fitted(self.inputs, settings, legend)
+        inputs = self.kind(head).usable(self.inputs, legend, self.opened.left_out)
+        head = replace(head, max_length=data.max_length or self._default_length(head, inputs))
+        reader = self.kind(head)
 
         splits: dict[str, Iterable[Chunk]] = {}
         evaluation = []
         if not data.eval:
-            held = held_out([task.group(item) for item in inputs], task.strata(inputs), data.fold)
+            held = held_out(
+                [reader.group(item) for item in inputs], reader.strata(inputs), data.fold
+            )
             evaluation = [inputs[number] for number in np.flatnonzero(held)]
             inputs = [inputs[number] for number in np.flatnonzero(~held)]
             say(f"No data.eval: holding out {len(evaluation):,} inputs of data.train.")
-            splits["eval"] = [task.evaluation_chunk(_limited(evaluation, data.limit, 0))]
-        unseen = {task.group(item) for item in evaluation}
-        inputs += [item for item in self.further if task.group(item) not in unseen]
+            splits["eval"] = [reader.evaluation_chunk(_limited(evaluation, data.limit, 0))]
+        unseen = {reader.group(item) for item in evaluation}
+        inputs += [item for item in self.further if reader.group(item) not in unseen]
         inputs = _limited(inputs, data.limit, settings.train.seed)
-        batch_size = settings.train.batch_size or task.batch_size
-        return task, {"train": task.training_chunks(inputs, batch_size), **splits}
+        batch_size = settings.train.batch_size or BATCH_SIZE
+        return head, {"train": reader.training_chunks(inputs, batch_size), **splits}
 
-    def _default_length(self, task: Labelled, inputs: list[Input]) -> int:
-        *shorter, longest = (min(n, self.config.max_position_embeddings) for n in task.lengths)
+    def _default_length(self, head: Head, inputs: list[Input]) -> int:
+        *shorter, longest = (min(n, self.config.max_position_embeddings) for n in self.kind.lengths)
         sample = _limited(inputs, 2000, 0)
         for length in shorter:
-            cut = replace(task, max_length=length).featurize(sample).cut
+            cut = replace(head, max_length=length).featurize(sample).cut
             if np.count_nonzero(cut) <= 0.01 * len(sample):
                 return length
         return longest

@@ -13,16 +13,19 @@ from bert_jax.rows.holdout import SplitCorpus, limited
 from bert_jax.rows.records import is_records
 from bert_jax.rows.shards import Chunk
 from bert_jax.system.console import say
-from bert_jax.tasks.common.protocol import Source, Task
+from bert_jax.tasks.common.head import AnyHead, Head
+from bert_jax.tasks.common.reader import Reader, Source
 from bert_jax.text.tokenizer import Tokenizer
 
 
-class Unlabelled(Task):
+class CorpusReader(Reader[AnyHead]):
+    streams = True
+
     @abstractmethod
     def rows(self, documents: Iterable[str], seed: int = 0) -> Iterable[Chunk]: ...
 
     def read(self, source: str, data: DataSettings, config: ModelConfig) -> Iterable[Chunk]:
-        return self.rows(_held_out_documents(source, data, self.columns))
+        return self.rows(_held_out_documents(source, data, self.head.columns))
 
 
 class Documents(Source):
@@ -50,7 +53,8 @@ class Documents(Source):
         return (chunk.counting(shared=0 if n else shared) for n, chunk in enumerate(chunks))
 
     @abstractmethod
-    def task(self, tokenizer: Tokenizer) -> Unlabelled: ...
+    def reader(self, tokenizer: Tokenizer) -> CorpusReader:
+        """With the head that the settings ask for."""
 
     def sample(self) -> list[str]:
         return self.corpus.vocabulary_sample
@@ -58,10 +62,10 @@ class Documents(Source):
     def all_text(self) -> Iterable[str]:
         return self.corpus.surely_trained()
 
-    def featurize(self, tokenizer: Tokenizer) -> tuple[Task, dict[str, Iterable[Chunk]]]:
-        task, (documents, held_out) = self.task(tokenizer), self.corpus.split(tokenizer)
-        splits: dict[str, Iterable[Chunk]] = {"train": task.rows(documents, self.seed)}
-        return task, splits | ({"eval": task.rows(held_out)} if held_out else {})
+    def featurize(self, tokenizer: Tokenizer) -> tuple[Head, dict[str, Iterable[Chunk]]]:
+        reader, (documents, held_out) = self.reader(tokenizer), self.corpus.split(tokenizer)
+        splits: dict[str, Iterable[Chunk]] = {"train": reader.rows(documents, self.seed)}
+        return reader.head, splits | ({"eval": reader.rows(held_out)} if held_out else {})
 
 
 def _held_out_documents(source: str, data: DataSettings, trained: dict[str, str]) -> Iterable[str]:

@@ -2,23 +2,20 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 import jax.numpy as jnp
 from jax import Array
 
-from bert_jax.config import Amount, Settings, convert
+from bert_jax.config import Amount, convert
 from bert_jax.errors import UserError
 from bert_jax.model.bert import Params
-from bert_jax.model.config import ModelConfig
-from bert_jax.rows.shards import Dataset
 from bert_jax.system.console import say
-from bert_jax.tasks.common.head import Head
 from bert_jax.tasks.common.labelled import Legend
-from bert_jax.tasks.common.linear import Linear, carried_over
-from bert_jax.tasks.common.protocol import Tally, class_losses
+from bert_jax.tasks.common.linear import carried_over
+from bert_jax.tasks.common.objective import Tally, class_losses
 from bert_jax.tasks.labels.names import (
     are_nameless,
     as_number,
@@ -32,16 +29,16 @@ MOST_LABELS = 10_000
 
 
 @dataclass(frozen=True)
-class Categorical(Linear):
-    """`named` puts a file's labels into the model's own names, and the rest works on those."""
+class Classes:
+    """A reader puts a file's labels into these names, and the rest works on those."""
 
     labels: tuple[str, ...] = ()
     label_counts: tuple[int, ...] = ()  # in the training data
     numbered: bool = False  # whether a file may give a label by its place in `labels`
     aliases: tuple[str, ...] = ()  # what the training files called them, if otherwise
-    weights: tuple[float, ...] = field(default=(), repr=False)
 
-    def with_labels(self, counts: Counter[str], places: Mapping[str, str], legend: Legend) -> Self:
+    @classmethod
+    def counted(cls, counts: Counter[str], places: Mapping[str, str], legend: Legend) -> Self:
         """Given how often each label stands in the training data, and where it does first."""
         given, stated = legend.given, legend.stated
         known = set(map(label_key, stated))
@@ -53,17 +50,15 @@ class Categorical(Linear):
                 f"must be from 2 to {MOST_LABELS:,}. Name the right column with data.label."
             )
         renames = len(stated) == len(given) and known.isdisjoint(map(label_key, given))
-        task = replace(
-            self, labels=labels, numbered=bool(given or stated), aliases=stated if renames else ()
-        )
-        names = task._best_reading(places, legend._replace(given=()))
+        classes = cls(labels, numbered=bool(given or stated), aliases=stated if renames else ())
+        names = classes._best_reading(places, legend._replace(given=()))
         totals: Counter[str] = Counter()
         for label, count in counts.items():
             totals[names[label]] += count
         say(f"Labels: {listed(labels, totals)}")
-        if not task.aliases and any(label_key(x) != label_key(names[x]) for x in names):
-            task = replace(task, aliases=numerals(len(labels)))
-        return replace(task, label_counts=tuple(totals[name] for name in labels))
+        if not classes.aliases and any(label_key(x) != label_key(names[x]) for x in names):
+            classes = replace(classes, aliases=numerals(len(labels)))
+        return replace(classes, label_counts=tuple(totals[name] for name in labels))
 
     def meanings(self, places: Mapping[str, str], legend: Legend) -> dict[str, str]:
         """The model's name for each label of a source, given where each stands first."""
@@ -145,12 +140,8 @@ class Categorical(Linear):
         keys = {label_key(self.labels[place]): place for place in places}
         return numbers | keys | {self.labels[place]: place for place in places}
 
-    @classmethod
-    def for_training(cls, dataset: Dataset, settings: Settings) -> Self:
-        task = super().for_training(dataset, settings)
-        return replace(task, weights=task._class_weights(settings.train.class_weights))
-
-    def _class_weights(self, asked: str | None) -> tuple[float, ...]:
+    def weights(self, asked: str | None) -> tuple[float, ...]:
+        """For `train.class_weights`. None at all means that all are 1."""
         if asked == "balanced":
             mean = sum(self.label_counts) / len(self.labels)
             return tuple(mean / max(count, 1) for count in self.label_counts)
@@ -165,24 +156,13 @@ class Categorical(Linear):
             weights[place] = convert("A class weight", weight, Amount)
         return tuple(weights) if asked else ()
 
-    def cross_entropy(self, logits: Array, targets: Array, counted: Array, training: bool) -> Tally:
-        losses = class_losses(logits, targets)
-        weighted = training and self.weights
-        return Tally.of(losses, counted * jnp.array(self.weights)[targets] if weighted else counted)
-
-    def can_reuse(self, part: str, earlier: Head) -> bool:
-        return part != "classifier" or bool(self._shared_outputs(earlier))
-
-    def inherited(self, part: str, earlier: Head, given: Params, fresh: Params) -> Params:
-        if part != "classifier" or not isinstance(earlier, Categorical):
-            return given
+    def carried_from(self, earlier: "Classes", given: Params, fresh: Params) -> Params | None:
+        """A classifier with the weights of the labels that an earlier one has too, if any."""
         shared = self._shared_outputs(earlier)
-        return carried_over(given, earlier.labels, fresh, self.labels, shared)
+        return carried_over(given, earlier.labels, fresh, self.labels, shared) if shared else None
 
-    def _shared_outputs(self, earlier: Head) -> dict[int, int]:
+    def _shared_outputs(self, earlier: "Classes") -> dict[int, int]:
         """For each label that an earlier head has too, its place here and its place there."""
-        if not isinstance(earlier, Categorical) or earlier.name != self.name:
-            return {}
         count, theirs = len(self.labels), set(map(label_key, earlier.labels))
         shared = {
             place: earlier.index(label, "init_from")
@@ -198,8 +178,11 @@ class Categorical(Linear):
             return {place: place for place in range(count)}
         return shared
 
-    def stock_config(self, config: ModelConfig) -> dict[str, Any]:
-        return super().stock_config(config) | label_config(self.labels)
+
+def cross_entropy(logits: Array, targets: Array, counted: Array, weights: Sequence[float]) -> Tally:
+    """`weights` are those of the classes, if they have any."""
+    shares = counted * jnp.array(weights)[targets] if weights else counted
+    return Tally.of(class_losses(logits, targets), shares)
 
 
 def require_one_kind(
