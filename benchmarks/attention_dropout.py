@@ -34,7 +34,9 @@ def score(name: str, rate: float, seed: int) -> float:
     keys |= {"data.eval": held_out and SHARED_DATA / held_out, "train.seed": seed}
     keys |= {"model.attention_probs_dropout_prob": rate}
     with scratch() as folder:
-        summary = run_module("bert_jax.train", "--config", task, "--workdir", folder, *flags(keys))
+        summary = run_module(
+            "bert_jax.train", "--config", f"{task}:plain", "--workdir", folder, *flags(keys)
+        )
     return summary["eval"][metric]
 
 

@@ -17,6 +17,8 @@ MODELS = {
     "tiny": "google/bert_uncased_L-2_H-128_A-2",
     "minilm": "sentence-transformers/all-MiniLM-L6-v2",
     "base": "google-bert/bert-base-uncased",
+    "multilingual_minilm": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+    "multilingual_base": "google-bert/bert-base-multilingual-cased",
 }
 KEEP_FREED_MEMORY = {
     "MALLOC_MMAP_MAX_": "0",
@@ -34,6 +36,11 @@ def require(path: Path) -> Path:
 
 def flags(keys: dict[str, Any]) -> list[str]:
     return [f"--config.{key}={value}" for key, value in keys.items()]
+
+
+def write_rows(path: Path, rows: Iterable[dict]) -> Path:
+    path.write_text("\n".join(json.dumps(row, ensure_ascii=False) for row in rows), "utf-8")
+    return path
 
 
 class Finished(NamedTuple):

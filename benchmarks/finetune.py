@@ -15,6 +15,7 @@ from benchmarks.common import (
     flags,
     measure,
     never_compiled,
+    write_rows,
 )
 from benchmarks.machine import matrix_rate
 
@@ -25,7 +26,7 @@ FILES = {
     "span": "xquad/xquad.en.json",
 }
 # MiniLM's pieces hold Hangul's letters.
-KOREAN = MODELS | {"base": "google-bert/bert-base-multilingual-cased"}
+KOREAN = MODELS | {"base": MODELS["multilingual_base"]}
 SECONDS = 4  # of timed steps, about
 
 
@@ -43,7 +44,9 @@ def steps_of(task: str, model: str, batch_size: int, folder: Path) -> Iterator[R
     keys = {"init_from": source, "data.train": SHARED_DATA / FILES[task], "data.fold": "1/100"}
     keys |= {"train.batch_size": batch_size, "train.steps": steps + 2, "train.eval_every": 10**6}
     workdir = folder / "run"
-    ours = measure("bert_jax.train", "--config", task, "--workdir", workdir, *flags(keys))
+    ours = measure(
+        "bert_jax.train", "--config", f"{task}:plain", "--workdir", workdir, *flags(keys)
+    )
     theirs = measure(
         "benchmarks.finetune_peer", "tuned", workdir, steps, environment=KEEP_FREED_MEMORY
     )
@@ -58,18 +61,26 @@ def steps_of(task: str, model: str, batch_size: int, folder: Path) -> Iterator[R
 
 
 def whole_run(model: str, count: int, folder: Path) -> Iterator[Row]:
-    """Three epochs at batch 32, with an evaluation after each, from a CSV file to a saved model."""
+    """Three epochs at batch 32, with an evaluation after each, from a file to a saved model."""
     with (SHARED_DATA / "goemotions/train.tsv").open(encoding="utf-8") as file:
         rows = [row[:2] for row in csv.reader(file, delimiter="\t") if row[1].isdecimal()]
     labels = {label for _, label in rows[-count:]}
     parts = {"train": rows[-count:], "eval": [row for row in rows if row[1] in labels][:200]}
     for name, part in parts.items():
-        with (folder / f"{name}.csv").open("w", encoding="utf-8", newline="") as file:
-            csv.writer(file).writerows([("text", "label"), *part])
-    keys = {f"data.{name}": folder / f"{name}.csv" for name in parts} | {"init_from": MODELS[model]}
+        write_rows(folder / f"{name}.jsonl", [{"text": x, "label": y} for x, y in part])
+    keys = {f"data.{name}": folder / f"{name}.jsonl" for name in parts} | {
+        "init_from": MODELS[model]
+    }
     keys |= {"train.epochs": 3, "train.eval_every": count // 32 + 1}
     ours = measure(
-        *("bert_jax.train", "--config", "classify", "--workdir", folder / "run", *flags(keys)),
+        *(
+            "bert_jax.train",
+            "--config",
+            "classify:plain",
+            "--workdir",
+            folder / "run",
+            *flags(keys),
+        ),
         environment=never_compiled(folder),
     )
     theirs = measure(

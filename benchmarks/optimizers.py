@@ -13,7 +13,7 @@ from bert_jax.training.optimizer import OPTIMIZERS
 # name: preset, held-out metric, keys
 JOBS = {
     "fine-tune": (
-        *("classify", "accuracy"),
+        *("classify:plain", "accuracy"),
         {"init_from": MODELS["tiny"], "data.train": SHARED_DATA / "banking77/train.csv"},
     ),
     "pretrain": (

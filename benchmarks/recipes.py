@@ -113,7 +113,7 @@ def fine_tuned(trial: Trial) -> str:
         return ""
     task, metric, keys = PROBES[trial.corpus]
     keys = keys | {"init_from": FOLDER / trial.name}
-    return f"{trained(task, keys, FOLDER / f'{trial.name}-{task}')[metric]:.3f}"
+    return f"{trained(f'{task}:plain', keys, FOLDER / f'{trial.name}-{task}')[metric]:.3f}"
 
 
 def trained(preset: str, keys: dict[str, Any], workdir: Path) -> dict[str, float]:

@@ -1,114 +1,104 @@
-"""Fine-tunes on public data beside transformers: test scores over seeds, and whole-run seconds."""
+"""Default fine-tunes beside their peers: test scores, and the seconds of whole commands."""
 
 import argparse
-import json
-import tempfile
-import time
+import sys
+from collections.abc import Callable
 from pathlib import Path
-from statistics import mean, stdev
 
 from benchmarks.common import (
     KEEP_FREED_MEMORY,
-    MODELS,
     SHARED_DATA,
     Table,
     flags,
+    measure,
+    never_compiled,
     require,
-    run_module,
+    scratch,
 )
+from benchmarks.jobs import JOBS, Job
 from benchmarks.machine import machine
 
-# name: task, model, test metric, the train, eval and test files, further keys
-JOBS = {
-    "goemotions": (
-        "classify",
-        "tiny",
-        "micro_f1",
-        "goemotions/{}.tsv",
-        ("train", "dev", "test"),
-        {"train.epochs": 2},
-    ),
-    "nsmc": (
-        *(
-            "classify",
-            "korean",
-            "accuracy",
-            "nsmc/{}",
-            ("train_from_raw.txt.gz", None, "ratings_test.txt"),
-        ),
-        {"data.limit": 20_000, "train.epochs": 2},
-    ),
-    "korsts": ("regress", "korean", "spearman", "kornlu/sts-{}.tsv", ("train", "dev", "test"), {}),
-    "wnut17": (
-        "tag",
-        "tiny",
-        "f1",
-        "wnut17/{}",
-        ("wnut17train.conll", "emerging.dev.conll", "emerging.test.annotated"),
-        {},
-    ),
-    "uner": ("tag", "tiny", "f1", "uner_en_ewt/en_ewt-ud-{}.iob2", ("dev", None, "test"), {}),
-    "xquad": (
-        "span",
-        "minilm",
-        "f1",
-        "{}.json",
-        ("train", None, "test"),
-        {"train.epochs": 3, "train.batch_size": 8},
-    ),
-}
+Result = dict[str, float]  # the `eval` and `test` scores, `seconds` and `megabytes`
+_FIRST_RATES = {"minilm": 2e-4, "base": 5e-5}
+_COLUMNS = "Data", "Model", "Test metric", "bert-jax", "Seconds", "Peer", "Its score", "Its seconds"
 
 
 def main() -> None:
     arguments = argparse.ArgumentParser(description=__doc__)
-    arguments.add_argument("--jobs", nargs="+", default=list(JOBS), choices=JOBS)
-    arguments.add_argument("--korean", default="runs/nsmc", help="the MODEL for Korean data")
-    arguments.add_argument("--seeds", type=int, default=3)
+    arguments.add_argument("jobs", nargs="+", choices=JOBS)
+    arguments.add_argument("--size", default="minilm", choices=_FIRST_RATES)
+    arguments.add_argument("--rows", type=int, help="train on a sample of this many")
+    arguments.add_argument(
+        "--peers", nargs="*", default=["trainer"], choices=("trainer", "linear", "setfit")
+    )
+    arguments.add_argument("--rate", type=float, help="Trainer's best, to spare the search for it")
     options = arguments.parse_args()
     require(SHARED_DATA)
 
     print(f"{machine()}\n")
-    table = Table("data", "model", "test metric", "bert-jax", "transformers", "seconds", "theirs")
+    table = Table(*_COLUMNS, "Speed-up", "Peak MB", "Its peak")
     for name in options.jobs:
-        task, model, metric, pattern, parts, keys = JOBS[name]
-        with tempfile.TemporaryDirectory() as folder:
-            root = split_xquad(Path(folder)) if name == "xquad" else SHARED_DATA
-            for split, part in zip(("train", "eval", "test"), parts, strict=True):
-                keys[f"data.{split}"] = part and root / pattern.format(part)
-            keys["init_from"] = MODELS.get(model) or require(Path(options.korean))
-            if model == "korean" and (Path(options.korean) / "model").is_dir():
-                keys["init_from"] /= "model"
-            runs = [
-                compare(task, keys | {"train.seed": seed}, Path(folder) / str(seed), metric)
-                for seed in range(options.seeds)
-            ]
-        ours, theirs, *seconds = zip(*runs, strict=True)
-        scores = (f"{mean(x):.3f} ± {stdev(x) if len(x) > 1 else 0:.3f}" for x in (ours, theirs))
-        table.row(name, model, metric, *scores, *(f"{mean(x):.0f}" for x in seconds))
+        job = JOBS[name]
+        with scratch() as folder:
+            files = job.write(folder, options.rows)
+            own = ours(job, options.size, files)
+            cells = name, options.size, job.metric, f"{own['test']:.3f}", f"{own['seconds']:.0f}"
+            for peer in options.peers:
+                if peer == "trainer":
+                    theirs = trainer(job, options.size, folder, options.rate)
+                    peer = f"Trainer at {theirs['rate']:g}"
+                else:
+                    theirs = _peer("few_shot_peer", peer, job.model(options.size), folder)
+                speed_up = f"{theirs['seconds'] / own['seconds']:.1f}x"
+                memory = (f"{side['megabytes']:,.0f}" for side in (own, theirs))
+                table.row(
+                    *cells,
+                    peer,
+                    f"{theirs['test']:.3f}",
+                    f"{theirs['seconds']:.0f}",
+                    speed_up,
+                    *memory,
+                )
 
 
-def compare(task: str, keys: dict, workdir: Path, metric: str) -> tuple[float, ...]:
-    start = time.perf_counter()
-    ours = run_module("bert_jax.train", "--config", task, "--workdir", workdir, *flags(keys))
-    middle = time.perf_counter()
-    theirs = run_module(
-        "benchmarks.finetune_peer", "train", workdir, ours["steps"], environment=KEEP_FREED_MEMORY
+def ours(job: Job, size: str, files: dict[str, Path]) -> Result:
+    folder = files["train"].parent
+    keys = {"init_from": job.model(size)} | {f"data.{split}": files[split] for split in files}
+    command = "bert_jax.train", "--config", job.task, "--workdir", folder / "run", *flags(keys)
+    summary, seconds, megabytes = measure(*command, environment=never_compiled(folder))
+    scores = {split: summary[split][job.metric] for split in ("eval", "test")}
+    return scores | {"seconds": seconds, "megabytes": megabytes}
+
+
+def trainer(job: Job, size: str, folder: Path, known_rate: float | None) -> Result:
+    """The run at the best rate. The time of the search does not count."""
+
+    def run(rate: float) -> Result:
+        options = f"--rate={rate}", f"--metric={job.metric}"
+        options += ("--batch=8",) if job.task == "span" else ()
+        result = _peer("trainer_peer", job.model(size), folder, *options)
+        print(f"  Trainer at {rate:g}: {result}", file=sys.stderr)
+        return result | {"rate": rate}
+
+    return run(known_rate) if known_rate else best_rate(run, _FIRST_RATES[size])
+
+
+def best_rate(run: Callable[[float], Result], first: float) -> Result:
+    """Doubles or halves the rate until the dev score is lower on both sides of the best."""
+    results = {0: run(first)}
+    while True:
+        best = max(results, key=lambda power: results[power]["eval"])
+        untried = [power for power in (best + 1, best - 1) if power not in results]
+        if not untried:
+            return results[best]
+        results[untried[0]] = run(first * 2 ** untried[0])
+
+
+def _peer(module: str, *arguments: object) -> Result:
+    result, seconds, megabytes = measure(
+        f"benchmarks.{module}", *arguments, environment=KEEP_FREED_MEMORY
     )
-    return (
-        ours["test"][metric],
-        theirs["test"][metric],
-        middle - start,
-        time.perf_counter() - middle,
-    )
-
-
-def split_xquad(folder: Path) -> Path:
-    """Every fifth article is for testing."""
-    articles = json.loads((SHARED_DATA / "xquad/xquad.en.json").read_bytes())["data"]
-    for name in ("train", "test"):
-        chosen = [article for n, article in enumerate(articles) if (n % 5 == 4) == (name == "test")]
-        (folder / f"{name}.json").write_text(json.dumps({"data": chosen}))
-    return folder
+    return result | {"seconds": seconds, "megabytes": megabytes}
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import sys
 
 from bert_jax.cli import command
 
-VERBS = ("train", "vocab", "prepare", "evaluate", "predict", "embed", "export", "report")
+VERBS = ("train", "sweep", "vocab", "prepare", "evaluate", "predict", "embed", "export", "report")
 
 
 def main() -> None:

@@ -48,7 +48,7 @@ class VectorSettings:
 
 @dataclass(frozen=True)
 class HeadSettings:
-    pooling: PoolingName = "cls"
+    pooling: PoolingName | None = None
     layers: Count = 1
     dropout: Share | None = None
     beams: Beams = 1
@@ -84,6 +84,8 @@ class DataSettings:
 
 @dataclass(frozen=True)
 class TrainSettings:
+    recipe: Literal["quick", "plain"] | None = None
+    trial: bool | None = None
     batch_size: Count | None = None
     steps: Count | None = None
     epochs: Annotated[float, Range(0.001)] | None = None
@@ -94,7 +96,7 @@ class TrainSettings:
     dropout: bool | None = None
     attention_dropout: bool | None = None
     clip_norm: Amount = 1.0
-    layer_decay: Annotated[float, Range(0.01, 1)] = 1.0
+    layer_decay: Annotated[float, Range(0.01, 1)] | None = None
     freeze: str | None = None
     class_weights: str | None = None
     metric: str | None = None
@@ -132,6 +134,10 @@ class Settings:
     train: TrainSettings = TrainSettings()
     mesh: MeshSettings = MeshSettings()
 
+    @property
+    def is_quick(self) -> bool:
+        return self.train.recipe == "quick"
+
     def updated(self, values: Mapping[str, Any]) -> "Settings":
         """A copy with the given dotted keys replaced."""
         settings = self
@@ -152,6 +158,15 @@ class Settings:
         """Fills the keys that were left open."""
         known = self.flat()
         return self.updated({key: defaults[key] for key in defaults if known.get(key) is None})
+
+
+# What format 2 of a workdir did, or stated, for keys that can now be left open.
+FORMER_DEFAULTS = {
+    "train.recipe": "plain",
+    "train.trial": False,
+    "train.layer_decay": 1.0,
+    "head.pooling": "cls",
+}
 
 
 def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -26,6 +26,7 @@ def main(argv: flags.Arguments = None) -> None:
     from bert_jax.rows.shards import describe_dataset, describe_examples
 
     check_keys(settings)
+    settings = settings.updated({"train.trial": False})  # Records keep their splits apart.
     architecture, pretrained = starting_point(settings)
     check_vocabulary_size(settings, pretrained)
     preparation = Preparation(settings, architecture, pretrained)

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 from ml_collections import ConfigDict
 
 from bert_jax.catalogue import SIZES, preset_files
-from bert_jax.config import Settings, convert, flatten, key_types, unknown
+from bert_jax.config import FORMER_DEFAULTS, Settings, convert, flatten, key_types, unknown
 from bert_jax.errors import UserError
 from bert_jax.model.config import ModelConfig
 from bert_jax.readers.tables.tfds import is_tfds
@@ -61,8 +61,13 @@ def base_config(task: str, size: str | None = None) -> ConfigDict:
 
 
 def fine_tuning_config(task: str, size: str | None, model: str | None = None) -> ConfigDict:
-    """Starts from `model`, unless a size asks for training from scratch."""
+    """Starts from `model`, unless a size asks for training from scratch.
+
+    `plain` in place of a size chooses that recipe.
+    """
+    size, recipe = (None, size) if size == "plain" else (size, None)
     config = base_config(task, size)
+    config.train.recipe = recipe
     config.init_from = None if size else model
     config.vocab.size = 8000  # Labelled data is too small to teach many more pieces.
     return config
@@ -110,7 +115,7 @@ def _usual_values(task: str) -> set[tuple[str, Any]]:
     presets = (flatten(preset(name).to_dict()) for name in preset_files())
     sizes = (flatten({"model": size}) for size in SIZES.values())
     configs = Settings().flat(), *sizes, *(each for each in presets if each["task"] == task)
-    return {item for config in configs for item in config.items()}
+    return {item for config in (*configs, FORMER_DEFAULTS) for item in config.items()}
 
 
 def _run_config_file(path: Path, size: str | None) -> ConfigDict:

@@ -14,7 +14,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 SLOW_IMPORTS = ["bert_jax.fitting.fit", "bert_jax.inference.encoder", "bert_jax.rows.cooccurrence"]
-SLOW_IMPORTS += ["tensorflow", "tensorboardX"]
+SLOW_IMPORTS += ["tensorflow"]
 _FILE_EVENTS = ("open", "os.mkdir", "os.rename", "os.remove")
 
 

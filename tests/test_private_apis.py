@@ -71,17 +71,6 @@ def test_jax_marks_a_tpu_machine_in_the_environment():
     assert re.search(r"""TPU_ML_PLATFORM['"], ['"]JAX['"]""", inspect.getsource(cloud_tpu_init))
 
 
-def test_tensorboardx_writes_an_event_without_its_thread(tmp_path):
-    from tensorboardX.event_file_writer import EventsWriter, event_pb2
-
-    writer, event = EventsWriter(str(tmp_path / "events")), event_pb2.Event(step=7, wall_time=1)
-    writer.write_event(event)
-    writer.flush()
-    (file,) = tmp_path.glob("events.out.tfevents.*")
-    assert event.SerializeToString() in file.read_bytes()
-    writer.close()
-
-
 @needs_tensorflow
 def test_tfds_can_be_kept_from_its_bucket_and_its_community_index(monkeypatch):
     offline_tfds()

@@ -32,19 +32,19 @@ def cases(options: argparse.Namespace) -> Iterator[Case]:
 
 
 def whole_commands(folder: Path, table: Table, name: str) -> list[Row]:
-    """Three epochs at batch 32, with an evaluation after each, from a CSV file to a saved model."""
+    """Three epochs at batch 32, with an evaluation after each, from a file to a saved model."""
     data, cache = folder / "short", never_compiled(folder)
-    keys = {f"data.{split}": data / f"{split}.csv" for split in ("train", "eval")}
-    steps = len((data / "train.csv").read_bytes().splitlines()) // 32 + 1
+    keys = {f"data.{split}": data / f"{split}.jsonl" for split in ("train", "eval")}
+    steps = len((data / "train.jsonl").read_bytes().splitlines()) // 32 + 1
     keys |= {"init_from": folder / "model", "train.epochs": 3, "train.eval_every": steps}
-    command = "bert_jax.train", "--config", "classify", *flags(keys), "--workdir"
+    command = "bert_jax.train", "--config", "classify:plain", *flags(keys), "--workdir"
     first, later = (measure(*command, folder / run, environment=cache).seconds for run in "12")
     peer = "benchmarks.trainer_peer", folder / "model", data
     eager = measure(*peer).seconds
     finished = {"Trainer": eager}
     try:  # Once it is slower than the eager one, nobody would choose it.
         cache = {"TORCHINDUCTOR_CACHE_DIR": str(folder / "inductor")}
-        seconds = measure(*peer, "compiled", environment=cache, limit=2 * eager).seconds
+        seconds = measure(*peer, "--compiled", environment=cache, limit=2 * eager).seconds
         finished["compiled Trainer"], compiled = seconds, f"{seconds:.1f}"
     except subprocess.TimeoutExpired:
         compiled = f"over {2 * eager:.0f}"

@@ -1,11 +1,11 @@
 """Texts and random models, made on the spot from the documentation that ships with Python."""
 
-import csv
 from pathlib import Path
 from pydoc_data.topics import topics
 
 import numpy as np
 
+from benchmarks.common import write_rows
 from bert_jax.catalogue import SIZES
 
 VOCABULARY = 32_000
@@ -33,8 +33,7 @@ def write(folder: Path, size: str, count: int) -> None:
         rows = [(text, ("no", "yes")[" a " in text[:80]]) for text in texts(kind, count * 11 // 10)]
         (folder / kind).mkdir()
         for name, part in (("train", rows[:count]), ("eval", rows[count:])):
-            with (folder / kind / f"{name}.csv").open("w", encoding="utf-8", newline="") as file:
-                csv.writer(file).writerows([("text", "label"), *part])
+            write_rows(folder / kind / f"{name}.jsonl", [{"text": x, "label": y} for x, y in part])
     config = transformers.BertConfig(vocab_size=VOCABULARY, **SIZES[size])
     transformers.BertForSequenceClassification(config).save_pretrained(folder / "model")
     learn_tokenizer(documents).save(folder / "model")

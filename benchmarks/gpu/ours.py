@@ -41,8 +41,8 @@ def pretrain(
 
 
 def fine_tune(folder: Path, kind: str, way: Candidate = DEFAULT) -> Measure:
-    keys = {f"data.{name}": folder / kind / f"{name}.csv" for name in ("train", "eval")}
-    return _steps("classify", keys | {"init_from": folder / "model"}, 100, way)
+    keys = {f"data.{name}": folder / kind / f"{name}.jsonl" for name in ("train", "eval")}
+    return _steps("classify:plain", keys | {"init_from": folder / "model"}, 100, way)
 
 
 def embed(folder: Path, kind: str, count: int) -> Measure:
@@ -79,7 +79,7 @@ def _steps(preset: str, keys: dict[str, Any], count: int, way: Candidate) -> Mea
         batches = [jax.tree.map(lambda *parts: jnp.stack(parts), *group) for group in groups]
         step = several_steps(step)
     started = time.process_time()
-    step = step.lower(layout, batches[0], 0, 0, signals).compile()
+    step = step.lower(layout, batches[0], 0, 0, 1e-5, signals).compile()
     compiling, params = time.process_time() - started, plan.start(pretrained)
 
     def measure() -> dict[str, float]:
@@ -87,7 +87,7 @@ def _steps(preset: str, keys: dict[str, Any], count: int, way: Candidate) -> Mea
         for chosen in (batches[:3], batches):
             start, reports = time.perf_counter(), []
             for number, batch in enumerate(chosen):
-                state, report = step(state, batch, 0, number * way.steps, signals)
+                state, report = step(state, batch, 0, number * way.steps, 1e-5, signals)
                 reports.append(report)
             jax.block_until_ready(state)
         elapsed = time.perf_counter() - start
@@ -100,9 +100,9 @@ def _steps(preset: str, keys: dict[str, Any], count: int, way: Candidate) -> Mea
 def several_steps(step: Any) -> Any:
     """Like `step`, on batches that are stacked along a first axis, as are its reports."""
 
-    def steps(state: Any, batches: Any, seed: Any, done: Any, signals: Any) -> tuple:
+    def steps(state: Any, batches: Any, seed: Any, done: Any, rate: Any, signals: Any) -> tuple:
         def one(state: Any, inputs: tuple) -> tuple:
-            return step.__wrapped__(state, inputs[0], seed, inputs[1], signals)
+            return step.__wrapped__(state, inputs[0], seed, inputs[1], rate, signals)
 
         return jax.lax.scan(one, state, (batches, done + jnp.arange(len(batches.ids))))
 

@@ -14,6 +14,7 @@ MODEL_HELP = "a workdir, a Hugging Face folder, a hub name or a TF1 checkpoint's
 FORMAT_FLAGS = ("encoding", "separator", "header", "sheet")
 _EXAMPLES = {
     "train": "--config pretrain:tiny --config.data.train=corpus.txt",
+    "sweep": "--config classify --config.init_from=MODEL --config.data.train=train.csv --folds 5",
     "vocab": "corpus.txt --output vocab --size 8000",
     "prepare": "--config pretrain --config.data.train=corpus.txt --output records",
     "evaluate": "runs/classify test.csv",

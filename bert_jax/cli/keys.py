@@ -163,7 +163,8 @@ GROUPS = {
     "Heads": {
         "head.pooling": Key(
             "How `classify` and `regress` make one vector of a text: `cls`, `mean` or `max`.",
-            see="fine-tuning.md#heads",
+            "a mean that transformers can compute, in the quick recipe; else `cls`",
+            "fine-tuning.md#heads",
         ),
         "head.layers": Key("How many of the last layers are pooled and concatenated."),
         "head.dropout": Key(
@@ -183,6 +184,18 @@ GROUPS = {
         ),
     },
     "Training": {
+        "train.recipe": Key(
+            "How `classify`, `regress`, `tag` and `span` fine-tune: `quick` fits the head first "
+            "and trains briefly, and `plain` is the recipe of the BERT paper.",
+            "`quick` with `init_from`",
+            "fine-tuning.md#the-two-recipes",
+        ),
+        "train.trial": Key(
+            "Whether a small held-out part only scores a trial run, so that the saved model can "
+            "learn from all rows.",
+            "`true` in the quick recipe, unless you set `train.eval_every` or `train.patience`",
+            "fine-tuning.md#held-out-data",
+        ),
         "train.batch_size": Key(
             "The average number of examples in a step, over all devices.", _BY_TASK
         ),
@@ -213,7 +226,8 @@ GROUPS = {
         ),
         "train.dropout": Key(
             "Whether training uses the model's dropout.",
-            "`true`; `false` when pretraining from scratch for up to 5 epochs",
+            "`true`; `false` when pretraining from scratch for up to 5 epochs, "
+            "and in the quick recipe for up to 4",
         ),
         "train.attention_dropout": Key(
             "Whether training also uses the model's attention dropout.",
@@ -222,11 +236,13 @@ GROUPS = {
         ),
         "train.clip_norm": Key("The largest norm of the gradient. 0 turns clipping off."),
         "train.layer_decay": Key(
-            "Each layer's learning rate, as a multiple of that of the layer above it."
+            "Each layer's learning rate, as a multiple of that of the layer above it.",
+            "1, but lower in the quick recipe",
         ),
         "train.freeze": Key(
-            "What does not learn: the `embeddings`, the whole `encoder`, or this number of the "
-            "lowest layers together with the embeddings."
+            "What does not learn: `none`, the `embeddings`, the whole `encoder`, or this number "
+            "of the lowest layers together with the embeddings.",
+            "`none`, but the lower layers in the quick recipe",
         ),
         "train.class_weights": Key(
             "The weight of each class in the loss: `balanced`, or a list such as `spam:3,ham:1`."

@@ -20,6 +20,7 @@ class Architecture:
 
     def __init__(self, settings: Settings, pretrained: Bundle | None) -> None:
         self._keys = dict(settings.model)
+        self.earlier_head = pretrained.head if pretrained else None  # that of `init_from`
         if settings.model_config:
             keys = model_keys(read_json(as_path(settings.model_config)), settings.model_config)
             if pretrained:  # "gelu" is one function to Google and another to transformers.

@@ -1,6 +1,6 @@
 """From a config's files to a dataset: the vocabulary, then the rows."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -84,6 +84,28 @@ class Preparation:
             for name, chunks in self.splits.items()
         }
         return Prepared(self.head, Dataset(self.tokenizer, self.head.details, splits))
+
+
+Prepare = Callable[[Settings, Architecture, Bundle | None], Preparation]
+
+
+class LatestPreparation:
+    """A `Prepare` for runs that differ only in their rate or seed, and so can share their rows."""
+
+    def __init__(self) -> None:
+        self._latest: tuple[Settings, Preparation] | None = None
+
+    def __call__(
+        self, settings: Settings, architecture: Architecture, pretrained: Bundle | None
+    ) -> Preparation:
+        if task_named(settings.task).reader.streams:  # Its rows can be made only once.
+            return Preparation(settings, architecture, pretrained)
+        deciding = settings.updated({"train.learning_rate": None})
+        if pretrained and not settings.data.limit:  # No sample is drawn.
+            deciding = deciding.updated({"train.seed": 0})
+        if not self._latest or self._latest[0] != deciding:
+            self._latest = deciding, Preparation(settings, architecture, pretrained)
+        return self._latest[1]
 
 
 def given_tokenizer(settings: Settings, pretrained: Bundle | None) -> Tokenizer | None:

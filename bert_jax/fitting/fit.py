@@ -13,9 +13,10 @@ from bert_jax.devices.kinds import Devices
 from bert_jax.errors import UserError
 from bert_jax.fitting import guard, sourcing
 from bert_jax.fitting.architecture import Architecture, starting_point
-from bert_jax.fitting.dataset import Prepared
+from bert_jax.fitting.dataset import Preparation, Prepare, Prepared
 from bert_jax.fitting.key_checks import check_keys, check_training, check_vocabulary_size
 from bert_jax.fitting.plan import make_plan
+from bert_jax.fitting.recipe import with_recipe
 from bert_jax.fitting.trainer import Trainer
 from bert_jax.presets import Config, load_settings
 from bert_jax.rows.hashes import stamp_of_run
@@ -26,7 +27,9 @@ from bert_jax.system.storage import read_json
 from bert_jax.system.writing import write_json
 
 
-def fit(config: Config | Settings, workdir: str | Path) -> dict[str, Any]:
+def fit(
+    config: Config | Settings, workdir: str | Path, *, prepare: Prepare = Preparation
+) -> dict[str, Any]:
     """Does whatever the run in `workdir` still lacks, and returns its summary."""
     started = time.time()
     hardware.tune_process()
@@ -43,6 +46,7 @@ def fit(config: Config | Settings, workdir: str | Path) -> dict[str, Any]:
         # Nothing is written until every check has passed.
         with hosts.leader_first():
             check_keys(settings, folder.begun_with())
+            settings = with_recipe(settings, folder)
             guard.check_settings(folder, settings)
             settings = guard.as_first_read(folder, settings)
             devices = _own_devices()
@@ -50,7 +54,7 @@ def fit(config: Config | Settings, workdir: str | Path) -> dict[str, Any]:
             check_vocabulary_size(settings, pretrained, folder.begun_with())
             check_training(settings, architecture.draft, devices)
             rows, confirm_claim = _claim_and_prepare(
-                settings, architecture, pretrained, folder, claim
+                settings, architecture, pretrained, folder, claim, prepare
             )
         prepared = sourcing.on_every_host(rows, settings, pretrained, folder)
 
@@ -70,10 +74,11 @@ def fit(config: Config | Settings, workdir: str | Path) -> dict[str, Any]:
             is_begun = folder.last_step > 0
             standing = trainer.restore() if is_begun else trainer.start(plan.start(pretrained))
             del pretrained  # Its weights would double the memory.
-            standing = trainer.train(standing)
-            scores = trainer.save_model(standing)
+            progress, best = trainer.outcome(trainer.train(standing))
+            del standing
+            scores = trainer.save_model(progress, best)
 
-        summary = trainer.summarize(standing.progress, scores)
+        summary = trainer.summarize(progress, scores)
         if hosts.is_leader():
             write_json(folder.summary, summary)
         say(f"Saved the model in {folder.model}")
@@ -84,6 +89,7 @@ def fit(config: Config | Settings, workdir: str | Path) -> dict[str, Any]:
 def dry_run(settings: Settings, devices: Devices | None = None) -> Settings:
     """Describes the run without writing anything, and returns its resolved settings."""
     check_keys(settings)
+    settings = with_recipe(settings)
     devices = devices or _own_devices()
     architecture, pretrained = starting_point(settings)
     check_vocabulary_size(settings, pretrained)
@@ -101,6 +107,7 @@ def _claim_and_prepare(
     pretrained: Bundle | None,
     folder: Workdir,
     claim: ExitStack,
+    prepare: Prepare,
 ) -> tuple[Prepared | None, Callable[[], None]]:
     """The leader checks the data, holds the workdir in `claim`, and makes the rows.
 
@@ -113,7 +120,7 @@ def _claim_and_prepare(
             )
         return None, lambda: None
     inputs = guard.checked_inputs(folder, settings, pretrained)
-    data = sourcing.find_data(settings, architecture, pretrained, folder)
+    data = sourcing.find_data(settings, architecture, pretrained, folder, prepare)
     confirm_claim = claim.enter_context(guard.claimed(folder, settings, inputs))
     if not isinstance(data, Prepared):
         data = sourcing.prepared(data, folder, inputs)

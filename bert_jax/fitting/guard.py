@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
-from bert_jax.config import Settings, flatten
+from bert_jax.config import FORMER_DEFAULTS, Settings, flatten
 from bert_jax.errors import UserError
 from bert_jax.fitting.plan import Plan
 from bert_jax.interop.huggingface import checksum
@@ -44,7 +44,12 @@ def check_settings(folder: Workdir, settings: Settings) -> None:
         return
     # A key that its release did not have yet was at today's default.
     asked, before = settings.flat(), Settings().flat() | identity.get("settings", {})
-    resolved = flatten(read_json(folder.config)) if folder.config.exists() else before
+    resolved = (
+        FORMER_DEFAULTS | flatten(read_json(folder.config)) if folder.config.exists() else before
+    )
+    asked |= {
+        key: x for key, x in FORMER_DEFAULTS.items() if asked[key] is None and before[key] == x
+    }
     changes = (
         f"{key} (was {resolved.get(key)}, now {asked.get(key)})"
         for key in sorted((asked.keys() | before.keys()) - idle_keys(settings).keys())

@@ -33,7 +33,7 @@ def _encoder(
 ) -> tuple[Learner, Start]:
     start, fsdp = EncoderStart(objective, config, settings, train), settings.mesh.fsdp
     learner = EncoderLearner.create(
-        objective, config, regimen, train, batching, devices, fsdp, start.damping
+        objective, config, regimen, train, batching, devices, fsdp, start.rate_share
     )
     return learner, partial(start.params, learner.shapes)
 

@@ -14,6 +14,7 @@ from bert_jax.fitting.learners import LEARNERS, Start
 from bert_jax.model.bert import count_parameters
 from bert_jax.model.config import ModelConfig
 from bert_jax.rows.order import Batching
+from bert_jax.rows.packing import HELD_OUT
 from bert_jax.rows.records import is_records
 from bert_jax.rows.shards import Dataset, describe_dataset
 from bert_jax.saved.loading import public_name
@@ -44,6 +45,11 @@ class Plan:
     @property
     def head(self) -> Head:
         return self.objective.head
+
+    @property
+    def has_trial(self) -> bool:
+        """Whether the held-out inputs are trained on too, once a trial run has been scored."""
+        return HELD_OUT in self.dataset.splits["train"].audit
 
     @property
     def rows_per_pass(self) -> int:
@@ -96,7 +102,8 @@ class Plan:
 
         length = f"{regimen.steps:,} steps ({regimen.steps / batching.steps_per_epoch:.3g} epochs)"
         optimizer = f"{regimen.optimizer} at {regimen.learning_rate:.3g}"
-        say(f"Run: {', '.join([length, optimizer, *learner.describe_dropout()])}")
+        frozen = [f"frozen: {regimen.freeze}"] if regimen.freeze not in (None, "none") else []
+        say(f"Run: {', '.join([length, optimizer, *frozen, *learner.describe_dropout()])}")
 
 
 def make_plan(
@@ -114,8 +121,10 @@ def make_plan(
         start = "counted" if settings.init_vectors else task.objective.start
         settings = settings.with_defaults({"train.start": start})
     objective = task.objective.create(prepared.head, settings, shards).for_split(shards)
+    config = architecture.config(prepared.head.tokenizer, prepared.head.max_length)
+    if architecture.earlier_head:
+        objective = objective.following(architecture.earlier_head, config, settings)
     head = objective.head
-    config = architecture.config(head.tokenizer, head.max_length)
     dataset = _with_named_splits(prepared.dataset, settings, head, config)
     _check_scoring(settings, task, head, dataset)
 
@@ -172,6 +181,8 @@ def _check_scoring(settings: Settings, task: Task, head: Head, dataset: Dataset)
         undefined = task.scorer.undefined_metrics(head)
         defined = (name for name in task.scorer.metrics if name not in undefined)
         require_metric(settings.train.metric, defined)
+    if settings.train.patience and HELD_OUT in dataset.splits["train"].audit:
+        raise UserError("train.patience cannot stop a run that has a trial. Unset one of the two.")
     if settings.train.patience and "eval" not in dataset.splits:
         raise UserError("train.patience needs held-out data. Give data.eval, or unset it.")
 

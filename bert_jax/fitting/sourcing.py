@@ -8,7 +8,7 @@ from bert_jax.config import Settings
 from bert_jax.devices import hosts
 from bert_jax.errors import UserError
 from bert_jax.fitting.architecture import Architecture
-from bert_jax.fitting.dataset import Preparation, Prepared, given_tokenizer, open_prepared
+from bert_jax.fitting.dataset import Preparation, Prepare, Prepared, given_tokenizer, open_prepared
 from bert_jax.rows.handover import dataset_from_bytes, dataset_to_bytes
 from bert_jax.rows.hashes import Hashes, source_files
 from bert_jax.rows.records import is_records, open_records
@@ -52,12 +52,13 @@ def find_data(
     architecture: Architecture,
     pretrained: Bundle | None,
     folder: Workdir | None,
+    prepare: Prepare = Preparation,
 ) -> Prepared | Preparation:
     if records := _find_records(settings, pretrained, folder):
         return records
     if jax.process_count() > 1 and task_named(settings.task).reader.streams:
         _require_small(settings)
-    return Preparation(settings, architecture, pretrained)
+    return prepare(settings, architecture, pretrained)
 
 
 def _find_records(

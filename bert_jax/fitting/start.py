@@ -30,9 +30,13 @@ class EncoderStart:
         self._inform(params, pretrained)
         return params
 
-    def damping(self, path: str) -> float:
-        """Early on, all layers' outputs push every token the same way. At the full rate they would
-        add up to erase the counted vectors before the head has learned to read them."""
+    def rate_share(self, path: str) -> float:
+        """A parameter's learning rate, as a multiple of the run's."""
+        if self.objective.linear_start and not path.startswith("encoder"):
+            # Fitted weights are far larger than random ones. The pooler only standardises.
+            return 10 if path.startswith("classifier") else 0
+        # Early on, all layers' outputs push every token the same way. At the full rate they would
+        # add up to erase the counted vectors before the head has learned to read them.
         adds_to_states = re.search(r"layer_\d+/.*(output/|norm/bias)", path)
         if self.settings.train.start == "counted" and adds_to_states:
             return min(1, 2 / self.config.num_hidden_layers)

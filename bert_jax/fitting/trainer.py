@@ -25,16 +25,19 @@ from bert_jax.devices.sharding import (
 )
 from bert_jax.errors import Diverged, Interrupted, UserError
 from bert_jax.fitting.plan import Plan
+from bert_jax.fitting.scoring import Scoring
 from bert_jax.model.bert import Params
+from bert_jax.rows.packing import without_held_out
 from bert_jax.rows.pipeline import prefetch, training_batches
 from bert_jax.saved.bundle import Bundle
 from bert_jax.saved.workdir import Workdir
 from bert_jax.system.console import say
 from bert_jax.system.storage import optional_json, remove_folder
 from bert_jax.system.writing import whole_folder, write_json
+from bert_jax.tasks.common.baselines import figures
 from bert_jax.training.best import Best
 from bert_jax.training.checkpoint import Checkpoints
-from bert_jax.training.evaluation import Assessment, Evaluator
+from bert_jax.training.evaluation import Assessment
 from bert_jax.training.journal import Journal, Progress
 from bert_jax.training.loop import train_loop
 from bert_jax.training.narrowing import Widen
@@ -63,13 +66,7 @@ class Trainer(ExitStack):
         self._regimen, self._learner, self._started = plan.regimen, plan.learner, started
         self._mesh = mesh = make_mesh(plan.settings.mesh.fsdp)
         self._layout = plan.learner.layout(mesh)
-        rows = max(plan.rows_per_pass, hardware.inference_rows(plan.batching.row_length))
-        self._evaluator = Evaluator(plan.objective, plan.learner.forward, mesh, rows)
-        self._scorers = {
-            name: plan.task.scorer(plan.head, shards)
-            for name, shards in plan.dataset.splits.items()
-            if name != "train"
-        }
+        self._scoring = Scoring(plan, mesh)
         self._signals = functools.cache(lambda each: place(np.full(mesh.size, each), mesh, ROWS))
 
     def __enter__(self) -> "Trainer":
@@ -80,7 +77,9 @@ class Trainer(ExitStack):
             opened.enter_context(self._explaining_memory())
             batches = self._checkpoints.watching(self._read_batches())
             first, step = list(islice(batches, 1)), self._learner.step(self._layout, self._mesh)
-            lowered = [step.lower(self._layout, batch, 0, 0, self._signals(0)) for batch in first]
+            lowered = [
+                step.lower(self._layout, batch, 0, 0, 0.0, self._signals(0)) for batch in first
+            ]
             thread = opened.enter_context(ThreadPoolExecutor(1))
             self._compiling = [thread.submit(program.compile) for program in lowered]
             self._batches: Iterator[Batch] = chain(first, batches)
@@ -92,9 +91,17 @@ class Trainer(ExitStack):
         if hosts.is_leader():
             remove_folder(folder.blueprint)
             Bundle(plan.config, plan.head, {}, plan.origin()).save(folder.blueprint)
-        params, widen = self._learner.narrowing.narrow(params)
-        state = initial_state(params, self._learner.optimizer, self._mesh)
-        return Standing(state, widen, Progress(), Best(self._regimen.metric))
+        progress, best = Progress(), Best(self._regimen.metric)
+        frozen = self._learner.frozen_vectors(params, plan.dataset.splits["train"], self._mesh)
+        if plan.has_trial:
+            self._try_out(params | (frozen.head(for_trial=True) if frozen else {}), progress)
+        if frozen:
+            params |= frozen.head()
+            scores, best = self._evaluate(params, 0, best)
+            progress.linear_head |= figures(scores)
+            if scores:
+                say(f"held out, a linear head on the frozen model: {describe_metrics(scores)}")
+        return Standing(*self._first_state(params), progress, best)
 
     def restore(self) -> Standing:
         done, best = self._folder.last_step, Best(self._regimen.metric)
@@ -135,27 +142,39 @@ class Trainer(ExitStack):
 
     def step(self, state: State, batch: Batch, done: int, signal: int) -> tuple[State, Report]:
         compiled = self._compiling[0].result()
-        return compiled(state, batch, self._regimen.seed, done, self._signals(signal))
+        seed, rate = self._regimen.seed, self._regimen.rate_after(done)
+        return compiled(state, batch, seed, done, rate, self._signals(signal))
 
-    def save_model(self, standing: Standing) -> dict[str, Any]:
-        """Saves the best parameters, and returns their scores."""
-        plan, folder, (state, widen, progress, best) = self._plan, self._folder, standing
+    def outcome(self, standing: Standing) -> tuple[Progress, Best]:
+        """What is left of a run without its state. The parameters are the last, if none is best."""
+        state, widen, progress, best = standing
         if progress.step < self._regimen.steps:
             say(f"Stopped early: {best.metric} has not improved since step {best.step:,}.")
-        params = best.params or to_host(widen(state.params))
+        self._checkpoints.wait()  # Its copies and the export's would add up.
+        return progress, dataclasses.replace(
+            best, params=best.params or to_host(widen(state.params))
+        )
+
+    def save_model(self, progress: Progress, best: Best) -> dict[str, Any]:
+        """Saves the best parameters, and returns their scores."""
+        plan, folder, params = self._plan, self._folder, best.params or {}
+        hardware.release_memory()
         if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(params)):
             raise Diverged("Some parameters are not finite")
-        scores = {"best_step": best.step, "eval": best.scores}
+        held_out = best.scores or progress.trial
+        model = Bundle(plan.config, plan.head, params, {"eval": held_out}).calibrated()
+        scores: dict[str, Any] = {"best_step": best.step} if best.scores else {}
+        if held_out:
+            known = {"linear_head": progress.linear_head} if progress.linear_head else {}
+            scores["eval"] = self._scoring.reported("eval", held_out, known)
         if "test" in plan.dataset.splits:
-            scores["test"] = test = self._assess(params, "test").scores
-            say(f"test: {describe_metrics(test)}")
-        scores = {name: value for name, value in scores.items() if value}
+            scores["test"] = self._scoring.reported("test", self._scoring.test(model), {})
         history = plan.origin() | {"steps": progress.step, "tokens": progress.tokens} | scores
         if hosts.is_leader():
             self._confirm_claim()
             replaced = folder.replaced / f"step-{optional_json(folder.summary).get('steps', 0)}"
             with whole_folder(folder.model, replaced=replaced) as draft:
-                Bundle(plan.config, plan.head, params, history).write(draft)
+                dataclasses.replace(model, history=history).write(draft)
         return scores
 
     def summarize(self, progress: Progress, scores: dict[str, Any]) -> dict[str, Any]:
@@ -167,11 +186,28 @@ class Trainer(ExitStack):
         }
         return timing | self._plan.facts() | scores
 
-    def _read_batches(self) -> Iterator[Batch]:
+    def _first_state(self, params: Params) -> tuple[State, Widen]:
+        params, widen = self._learner.narrowing.narrow(params)
+        return initial_state(params, self._learner.optimizer, self._mesh), widen
+
+    def _try_out(self, params: Params, progress: Progress) -> None:
+        """The same run without the held-out inputs. Its scores stand for the saved model's."""
+        say("Trial run, without the held-out inputs...")
+        if self._plan.objective.linear_start:
+            progress.linear_head = figures(self._scoring.held_out(params).scores)
+        state, widen = self._first_state(jax.tree.map(np.copy, params))  # Steps overwrite theirs.
+        for done, batch in enumerate(self._read_batches(for_trial=True)):
+            state, _ = self.step(state, batch, done, 0)
+        found = self._scoring.held_out(widen(state.params))
+        progress.trial = found.scores
+        self._note_mistakes(found, self._regimen.steps)
+
+    def _read_batches(self, for_trial: bool = False) -> Iterator[Batch]:
         plan, regimen = self._plan, self._regimen
         shards, steps = plan.dataset.splits["train"], range(self._folder.last_step, regimen.steps)
         own = own_rows(self._mesh, plan.padded_rows)
         batches = training_batches(shards, plan.batching, regimen.seed, steps, own)
+        batches = map(without_held_out, batches) if for_trial else batches
         narrowed = map(self._learner.narrowing.batch, batches)
         placed = (place_own_rows(batch, self._mesh) for batch in narrowed)
         if hardware.steps_ahead():
@@ -192,26 +228,24 @@ class Trainer(ExitStack):
         return outlets.enter_context(Writers(metrics, board, done, self._regimen.steps))
 
     def _finish_compiling(self, standing: Standing) -> None:
-        if held_out := self._scorers.get("eval"):
-            params = place(standing.widen(standing.state.params), self._mesh)
-            self._evaluator.prepare(params, held_out)
+        if self._scoring.chooses_steps and not standing.best.scores:
+            self._scoring.prepare(standing.widen(standing.state.params))
         for compiling in self._compiling:
             compiling.result()
         hardware.release_memory()
 
     def _evaluate(self, params: Params, step: int, best: Best) -> tuple[dict[str, Any], Best]:
-        if not (held_out := self._scorers.get("eval")):
+        if not self._scoring.chooses_steps:
             return {}, best
-        scores, find_mistakes = self._assess(params, "eval")
-        best = best.considering(step, scores, params)
-        if best.step == step and hosts.is_leader() and held_out.inputs:
-            write_json(self._folder.mistakes, {"step": step, "mistakes": find_mistakes()})
-        return scores, best
+        found = self._scoring.held_out(params)
+        best = best.considering(step, found.scores, params)
+        if best.step == step:
+            self._note_mistakes(found, step)
+        return found.scores, best
 
-    def _assess(self, params: Params, split: str) -> Assessment:
-        scorer, train = self._scorers[split], self._plan.dataset.splits["train"]
-        found = self._evaluator(place(params, self._mesh), scorer)
-        return found._replace(scores=found.scores | scorer.baselines(train))
+    def _note_mistakes(self, found: Assessment, step: int) -> None:
+        if hosts.is_leader() and self._plan.dataset.splits["eval"].inputs:
+            write_json(self._folder.mistakes, {"step": step, "mistakes": found.mistakes()})
 
     def _save_checkpoint(self, standing: Standing, writers: Writers | None) -> None:
         state, widen, progress, best = standing

@@ -3,6 +3,7 @@
 Dimensions: R rows, L tokens in a row, Q positions read by a head, H hidden size.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -56,9 +57,22 @@ class Encoder(Block):
         if self.kernels.scan and lower:
             states += _in_one_loop(lower, states[-1], tokens.mask)
         else:
+            apply = _apply_like(last) if self.kernels.trace_once else _apply
             for layer, layer_keys in lower:
-                states.append(layer(states[-1], tokens.mask, layer_keys, None))
+                states.append(apply(layer, states[-1], tokens.mask, layer_keys))
+            if read is None:
+                return [*states, apply(last, states[-1], tokens.mask, last_keys)]
         return [*states, last(states[-1], tokens.mask, last_keys, read)]
+
+
+def _apply(layer: "Layer", x: Array, mask: Mask, keys: RowKeys | None) -> Array:
+    return layer(x, mask, keys, None)
+
+
+def _apply_like(template: "Layer") -> Callable[..., Array]:
+    """Python then traces and differentiates one layer, and the compiler inlines its copies."""
+    traced = jax.jit(template.clone(parent=None).apply)
+    return lambda layer, *inputs: traced(layer.variables, *inputs, None)
 
 
 def _in_one_loop(layers: list[tuple["Layer", RowKeys | None]], x: Array, mask: Mask) -> list[Array]:

@@ -78,6 +78,7 @@ class Kernels:
     add_and_norm: Callable[..., Array] = add_and_norm_plain
     feed_forward: Callable[..., Array] = feed_forward_plain
     remat: bool = False  # computes each layer again for its gradient, instead of storing it
+    trace_once: bool = False  # the layers share one trace, so kernels may have no side effects
     scan: bool = False  # runs the layers as one compiled loop
 
     def plain(self) -> "Kernels":

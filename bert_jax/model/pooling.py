@@ -13,6 +13,8 @@ from bert_jax.model.bert import Bert
 from bert_jax.model.layers import take_positions
 from bert_jax.model.noise import RowKeys
 
+MEAN_WEIGHT = 64  # It swamps [CLS], and still leaves sums within the range of float16.
+
 
 def pool(
     bert: Bert,
@@ -29,9 +31,20 @@ def pool(
     states = bert.encoder(batch, keys)
     chosen = jnp.concatenate([states[layer] for layer in layers], -1, jnp.float32)
     if pooling == "mean":
-        shares = batch.membership / jnp.maximum(batch.lengths[..., None], 1)
-        return jnp.matmul(shares, chosen, precision="highest")
+        return _means(chosen, batch)
     maxima = partial(jax.ops.segment_max, num_segments=batch.lengths.shape[1] + 1)
     return jnp.where(
         batch.lengths[..., None] > 0, jax.vmap(maxima)(chosen, batch.sequence_ids)[:, 1:], 0
     )
+
+
+def pool_as_layer(bert: Bert, batch: Batch, keys: RowKeys | None) -> Array:
+    """The standardised mean, [R, E, H], exactly as interop/pooling_layer.py gives it."""
+    states = bert.encoder(batch, keys)[-1].astype(jnp.float32)
+    sums = take_positions(states, batch.starts) + MEAN_WEIGHT * _means(states, batch)
+    return jax.nn.standardize(sums, epsilon=bert.config.layer_norm_eps)
+
+
+def _means(states: Array, batch: Batch) -> Array:
+    shares = batch.membership / jnp.maximum(batch.lengths[..., None], 1)
+    return jnp.matmul(shares, states, precision="highest")

@@ -14,7 +14,7 @@ from bert_jax.reporting import charts, tables
 from bert_jax.reporting.curves import curves_by_name
 from bert_jax.reporting.runs import Run
 from bert_jax.system.writing import whole_file
-from bert_jax.training.writers import metric_title
+from bert_jax.training.writers import describe_result, metric_title
 
 # How each of our pages begins. A later release must still know it, to replace an earlier page.
 _MARKER = "<!doctype html><!-- bert-jax report -->"
@@ -44,7 +44,7 @@ def _render(runs: Sequence[Run]) -> str:
         lstrip_blocks=True,
     )
     templates.globals |= {"runs": runs, "charts": charts, "tables": tables}
-    templates.globals["metric_title"] = metric_title
+    templates.globals |= {"metric_title": metric_title, "describe_result": describe_result}
     templates.filters |= {"figure": _figure, "duration": _duration, "against": _against}
     return templates.get_template("page.html").render(
         curves=curves_by_name(runs), now=datetime.now().astimezone()

@@ -9,9 +9,12 @@ import numpy as np
 from bert_jax.errors import UserError
 
 HELD_OUT_SHARE, HELD_OUT_MOST = 0.1, 5000
+_TRIAL_INPUTS, _MOST_TRIAL_SHARE = 100, 1 / 3  # A trial wastes nothing, so it can hold out more.
 
 
-def held_out(groups: Sequence[Hashable], strata: Sequence[int], fold: str | None) -> np.ndarray:
+def held_out(
+    groups: Sequence[Hashable], strata: Sequence[int], fold: str | None, for_trial: bool = False
+) -> np.ndarray:
     """Whether each input is held out. No seed changes it, so that runs can be compared."""
     numbers: dict[Hashable, int] = {}
     members = np.array([numbers.setdefault(group, len(numbers)) for group in groups])
@@ -23,7 +26,10 @@ def held_out(groups: Sequence[Hashable], strata: Sequence[int], fold: str | None
         index, count = parse_fold(fold)
         held = turn % count == index - 1
     else:
-        count = min(len(numbers), round(max(1 / HELD_OUT_SHARE, len(groups) / HELD_OUT_MOST)))
+        share = min(HELD_OUT_SHARE, HELD_OUT_MOST / len(groups))
+        if for_trial:
+            share = max(share, min(_TRIAL_INPUTS / len(groups), _MOST_TRIAL_SHARE))
+        count = min(len(numbers), round(1 / share))
         sizes = Counter(stratum.tolist())
         spare = np.array([sizes[value] > 1 for value in stratum.tolist()])  # Each must be seen.
         held = (turn % count == count // 2) & spare

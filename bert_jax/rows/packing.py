@@ -12,6 +12,7 @@ from bert_jax.batch import Batch, Examples, Labels, Outputs, map_arrays
 from bert_jax.text.tokenizer import Tokenizer
 
 PREDICTIONS = "predictions"  # an example label: how many of a row's prediction slots it takes
+HELD_OUT = "held_out"  # an example label: whether a trial run leaves it out
 
 
 def frame(
@@ -116,6 +117,21 @@ def pack(examples: Examples, row_length: int, rows: np.ndarray | None = None) ->
         {name: by_token(values) for name, values in examples.token_labels.items()},
         {name: by_example(values) for name, values in examples.example_labels.items()},
     )
+
+
+def examples_of(batch: Batch) -> Examples:
+    """The inverse of `pack`, row by row."""
+    used, real = batch.lengths > 0, batch.real
+    labels = _taken(batch.token_labels, real), _taken(batch.example_labels, used)
+    return Examples(batch.ids[real], batch.lengths[used], batch.first_lengths[used], *labels)
+
+
+def without_held_out(batch: Batch) -> Batch:
+    """Rows of the same shape, without the examples that are labelled `HELD_OUT`."""
+    examples = examples_of(batch)
+    kept = np.flatnonzero(~examples.example_labels[HELD_OUT])
+    rows = np.nonzero(batch.lengths)[0][kept]
+    return pack(select(examples, kept), batch.ids.shape[1], rows).padded(*batch.lengths.shape)
 
 
 def redeal(batch: Batch, random: np.random.Generator) -> Batch:

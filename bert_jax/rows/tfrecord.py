@@ -16,24 +16,31 @@ def write_examples(path: Path, arrays: dict[str, np.ndarray]) -> None:
     example, places = b"", {}
     for name in sorted(arrays):
         value = bytes(arrays[name][0].nbytes)
-        example += _field(1, _field(1, name.encode()) + _field(2, _field(1, _field(1, value))))
+        example += field(1, field(1, name.encode()) + field(2, field(1, field(1, value))))
         places[name] = slice(len(example) - len(value), len(example))
-    framed = np.frombuffer(_field(1, example), np.uint8)
+    framed = np.frombuffer(field(1, example), np.uint8)
     records = np.tile(framed, (len(next(iter(arrays.values()))), 1))
     for name, array in arrays.items():
         values = np.ascontiguousarray(array).reshape(len(array), -1).view(np.uint8)
         records[:, -len(example) :][:, places[name]] = values
-    header = _checked(struct.pack("<Q", len(framed)))
-    path.write_bytes(b"".join(header + _checked(record.tobytes()) for record in records))
+    path.write_bytes(b"".join(record(row.tobytes()) for row in records))
 
 
-def _field(number: int, content: bytes) -> bytes:
+def record(content: bytes) -> bytes:
+    return _checked(struct.pack("<Q", len(content))) + _checked(content)
+
+
+def field(number: int, content: bytes) -> bytes:
     """A length-delimited field of a protocol buffer."""
-    size, head = len(content), [number << 3 | 2]
-    while size > 127:
-        head.append(size & 127 | 128)
-        size >>= 7
-    return bytes([*head, size]) + content
+    return bytes([number << 3 | 2]) + varint(len(content)) + content
+
+
+def varint(value: int) -> bytes:
+    parts = []
+    while value > 127:
+        parts.append(value & 127 | 128)
+        value >>= 7
+    return bytes([*parts, value])
 
 
 def _checked(content: bytes) -> bytes:

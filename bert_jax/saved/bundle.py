@@ -14,7 +14,7 @@ from bert_jax.tasks import export_of
 from bert_jax.tasks.common.head import BareEncoder, Head
 from bert_jax.text.tokenizer import Tokenizer
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DETAILS_KEY = "bert_jax"
 IMPORTED_KEY = "imported_from"  # in a history
 
@@ -37,6 +37,15 @@ class Bundle:
         """Writes the model's folder, whole or not at all."""
         with whole_folder(folder) as draft:
             self.write(draft)
+
+    def calibrated(self) -> "Bundle":
+        """Given the parameters of a step: with the calibration that its held-out scores state."""
+        scores = self.history.get("eval", {})
+        if "temperature" not in scores:
+            return self
+        layer = {name: x / scores["temperature"] for name, x in self.params["classifier"].items()}
+        head, params = self.head.with_thresholds(scores), self.params | {"classifier": layer}
+        return replace(self, head=head, params=params)
 
     def folded(self) -> "Bundle":
         """The same function, without what only training needs."""

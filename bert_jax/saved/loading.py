@@ -69,7 +69,7 @@ def _from_checkpoint(workdir: Workdir, asked: int | None) -> Bundle:
     for line in read_metrics(workdir.metrics):
         if line["step"] == step:
             history |= {key: line[key] for key in ("tokens", "eval") if key in line}
-    return Bundle(blueprint.config, blueprint.head, params, history).folded()
+    return Bundle(blueprint.config, blueprint.head, params, history).calibrated().folded()
 
 
 def _from_folder(source: str | Path) -> Bundle:
@@ -107,13 +107,15 @@ def _from_folder(source: str | Path) -> Bundle:
         head = None
     elif head and not _is_resaved(values):
         history = values[DETAILS_KEY].get("history", {})
+    if head:
+        _check(source, config, head, found, unused)
+        head, config, params = export_of(head).as_trained(config, params)
     if head and IMPORTED_KEY not in history:
-        bundle = Bundle(config, head, params, history, recipe)
-    else:
-        head = imported_head(source, head or tokenizer, config, values, params, recipe)
-        bundle = Bundle(config, head, params, history, recipe, huggingface.other_keys(values))
-    _check(source, config, head, found, unused)
-    return bundle
+        return Bundle(config, head, params, history, recipe)
+    imported = imported_head(source, head or tokenizer, config, values, params, recipe)
+    if not head:
+        _check(source, config, imported, found, unused)
+    return Bundle(config, imported, params, history, recipe, huggingface.other_keys(values))
 
 
 def _is_resaved(values: dict[str, Any]) -> bool:

@@ -64,7 +64,9 @@ class Workdir:
             return settings
         # Runs of format 2 had no such key, and used the model's attention dropout.
         stored = {"train.attention_dropout": True} | flatten(read_json(self.config))
-        chosen = (key for key in stored if key.startswith("train.") and key not in FREE_KEYS)
+        chosen = [key for key in stored if key.startswith("train.") and key not in FREE_KEYS]
+        if not (settings.train.steps or settings.train.epochs):
+            chosen += ["train.steps", "train.epochs", "train.eval_every"]
         return settings.with_defaults({key: stored[key] for key in chosen})
 
     def stored(self) -> dict[str, Any]:

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, Self
 
 import jax
@@ -17,18 +18,28 @@ from bert_jax.config import Settings
 from bert_jax.errors import UserError
 from bert_jax.model.bert import Bert, Params
 from bert_jax.model.config import ModelConfig
+from bert_jax.model.linear_fit import Loss, best_temperature, sigmoid_loss, softmax_loss
 from bert_jax.model.noise import RowKeys
 from bert_jax.readers.inputs import Input
 from bert_jax.rows.shards import Shards
 from bert_jax.system.console import say
-from bert_jax.tasks.common.fine_tuning import fine_tuning_defaults
-from bert_jax.tasks.common.head import Features, Head
+from bert_jax.tasks.common.baselines import classification_baselines
+from bert_jax.tasks.common.fine_tuning import fine_tuning_defaults, quick_defaults
+from bert_jax.tasks.common.head import BareEncoder, Features, Head
 from bert_jax.tasks.common.keys import CLASSES, SENTENCE
 from bert_jax.tasks.common.labelled import LabelledReader, Legend
-from bert_jax.tasks.common.metrics import classification_metrics
+from bert_jax.tasks.common.linear import carried_over
+from bert_jax.tasks.common.linear_start import MOST_OUTPUTS
+from bert_jax.tasks.common.metrics import best_thresholds, chosen_labels, classification_metrics
 from bert_jax.tasks.common.objective import EncoderObjective, Outcome, Tally
-from bert_jax.tasks.common.scorer import Mistake, Scorer
-from bert_jax.tasks.common.sentence import LENGTHS, SentenceExport, SentenceHead, is_sentence_model
+from bert_jax.tasks.common.scorer import Calibrated, Mistake, Scorer
+from bert_jax.tasks.common.sentence import (
+    LENGTHS,
+    SentenceExport,
+    SentenceHead,
+    SentenceStart,
+    is_sentence_model,
+)
 from bert_jax.tasks.common.task import Task
 from bert_jax.tasks.labels.cells import LabelCells
 from bert_jax.tasks.labels.classes import Classes, cross_entropy, require_one_kind, stock_labels
@@ -39,6 +50,10 @@ from bert_jax.text.tokenizer import Tokenizer
 # From its base rate a logit has far to go, and larger weights let the encoder take it there.
 # This is the length of each label's weights, which is usually 0.2 to 0.6.
 _MULTI_LABEL_NORM = 1.5
+_MANY_LABELS = 10  # Topics and intents, for which the upper half of the layers is enough.
+# With so few rows for each class, moving an embedder only makes it worse than its fitted head.
+_FEW_ROWS = 16
+_HEAD_ONLY = {"train.freeze": "encoder", "train.epochs": 1, "train.learning_rate": 1e-5}
 
 
 @dataclass(frozen=True)
@@ -49,10 +64,33 @@ class Classifier(SentenceHead):
     multi_label: bool = False
     no_label: str | None = None  # `data.no_label`, as given or found in training
     labelled_rows: int = 0  # of which `label_counts` were taken
+    thresholds: tuple[float, ...] = ()  # of several labels; 0.5 where none were fitted
 
     @property
     def output_names(self) -> tuple[str, ...]:
         return self.classes.labels
+
+    @property
+    def linear_loss(self) -> Loss:
+        return sigmoid_loss if self.multi_label else softmax_loss
+
+    def shared_outputs(self, earlier: Head) -> dict[int, int]:
+        return self.classes.shared_with(earlier.classes) if isinstance(earlier, Classifier) else {}
+
+    def with_thresholds(self, scores: dict[str, Any]) -> Self:
+        if not self.multi_label:
+            return self
+        found = (scores["per_class"][label]["threshold"] for label in self.classes.labels)
+        return replace(self, thresholds=tuple(found))
+
+    def chosen(self, probabilities: np.ndarray) -> np.ndarray:
+        """A row of flags for each row of probabilities."""
+        return chosen_labels(probabilities, self.cutoffs)
+
+    @property
+    def cutoffs(self) -> tuple[float, ...]:
+        """The probability above which each label applies, unless only the likeliest does."""
+        return self.thresholds or (0.5,) * self.width if self.multi_label else ()
 
     def targets(self, inputs: Sequence[Input]) -> np.ndarray:
         places = self.places(inputs)
@@ -81,16 +119,13 @@ class Classifier(SentenceHead):
         return Outputs({}, {"probabilities": activation(logits)})
 
     def decode(self, inputs: Sequence[Input], features: Features, outputs: Outputs) -> list[Any]:
-        def prediction(row: list[float]) -> dict[str, Any]:
-            chances = dict(zip(self.classes.labels, row, strict=True))
-            if self.multi_label:
-                return {
-                    "labels": [name for name in chances if chances[name] > 0.5],
-                    "probabilities": chances,
-                }
-            return {"label": max(chances, key=chances.__getitem__), "probabilities": chances}
+        def prediction(row: list[float], flags: list[bool]) -> dict[str, Any]:
+            chosen = list(compress(self.classes.labels, flags))
+            decision = {"labels": chosen} if self.multi_label else {"label": chosen[0]}
+            return decision | {"probabilities": dict(zip(self.classes.labels, row, strict=True))}
 
-        return [prediction(row) for row in outputs.per_example["probabilities"].tolist()]
+        chances = outputs.per_example["probabilities"]
+        return list(map(prediction, chances.tolist(), self.chosen(chances).tolist()))
 
 
 class ClassifyReader(LabelledReader[Classifier]):
@@ -164,14 +199,37 @@ class ClassifyReader(LabelledReader[Classifier]):
 @dataclass(frozen=True)
 class ClassifyObjective(EncoderObjective[Classifier]):
     weights: tuple[float, ...] = ()  # of the classes
+    fits_head: bool = False
+    from_embedder: bool = False
 
     @classmethod
     def create(cls, head: Classifier, settings: Settings, train: Shards) -> Self:
         weights = head.classes.weights(settings.train.class_weights)
         return cls(head.configured(settings.head), weights)
 
+    def following(self, earlier: Head, config: ModelConfig, settings: Settings) -> Self:
+        head = self.head.following(earlier, config, settings)
+        is_new = not head.continues(earlier) and head.width <= MOST_OUTPUTS
+        fits_head, is_bare = settings.is_quick and is_new, isinstance(earlier, BareEncoder)
+        return replace(self, head=head, fits_head=fits_head, from_embedder=is_bare)
+
+    @property
+    def linear_start(self) -> SentenceStart | None:
+        head = self.head
+        start = SentenceStart(head.linear_loss, head.width, self.weights, head)
+        return start if self.fits_head else None
+
     def defaults(self, settings: Settings, config: ModelConfig, audit: dict) -> dict[str, Any]:
-        return fine_tuning_defaults(settings, config, audit)
+        if not self.fits_head:
+            return fine_tuning_defaults(settings, config, audit)
+        defaults, train = quick_defaults(settings, config, audit), settings.train
+        if self.head.width >= _MANY_LABELS and "train.freeze" in defaults:
+            defaults["train.freeze"] = str(config.num_hidden_layers // 2)
+        is_few = audit["examples"] <= _FEW_ROWS * self.head.width
+        is_asked = train.learning_rate or train.steps or train.epochs or train.freeze
+        if self.from_embedder and is_few and not is_asked:
+            defaults |= _HEAD_ONLY
+        return defaults
 
     def initialize(self, params: Params, settings: Settings, train: Shards) -> None:
         """Each of several labels starts at its base rate. Otherwise a short run is spent on
@@ -189,14 +247,17 @@ class ClassifyObjective(EncoderObjective[Classifier]):
     def inherited(self, part: str, earlier: Head, given: Params, fresh: Params) -> Params | None:
         if part != "classifier":
             return given
-        if not (isinstance(earlier, Classifier) and self.head.pools_like(earlier)):
+        if not (isinstance(earlier, Classifier) and self.head.continues(earlier)):
             return None
-        return self.head.classes.carried_from(earlier.classes, given, fresh)
+        names, shared = self.head.output_names, self.head.shared_outputs(earlier)
+        return carried_over(given, earlier.output_names, fresh, names, shared)
 
     def forward(self, bert: Bert, batch: Batch, keys: RowKeys, training: bool) -> Outcome:
         logits = self.head.logits(bert, batch, keys if training else None)
         loss = self._loss(logits, batch, self.weights if training else ())
-        return Outcome({"loss": loss}, {}, self.head.outputs(logits))
+        outputs = self.head.outputs(logits)
+        outputs.per_example["logits"] = logits  # for calibration
+        return Outcome({"loss": loss}, {}, outputs)
 
     def _loss(self, logits: Array, batch: Batch, weights: tuple[float, ...]) -> Tally:
         targets, used = batch.example_labels["target"], batch.lengths > 0
@@ -222,18 +283,42 @@ class ClassifyScorer(Scorer[Classifier]):
     def targets(self) -> np.ndarray:
         return self.features.examples.example_labels["target"]
 
+    def calibrated(self, outputs: Outputs) -> Calibrated:
+        from scipy.special import expit, softmax
+
+        head, logits, flags = self.head, outputs.per_example["logits"], self._flags
+        temperature = best_temperature(logits, flags, head.linear_loss)
+        logits = logits / temperature
+        loss = head.linear_loss(logits, flags)[0] / (flags.size if head.multi_label else len(flags))
+        chances = expit(logits) if head.multi_label else softmax(logits, 1)
+        if head.multi_label:
+            head = replace(head, thresholds=best_thresholds(chances, flags > 0))
+        outputs = Outputs({}, {"probabilities": chances})
+        return Calibrated(ClassifyScorer(head, self.shards), outputs, temperature, loss)
+
+    @property
+    def _flags(self) -> np.ndarray:
+        targets, places = self.targets, np.arange(self.head.width)
+        return (targets if self.head.multi_label else targets[:, None] == places).astype(np.float32)
+
     def score(self, outputs: Outputs) -> dict[str, Any]:
         chances, classes = outputs.per_example["probabilities"], self.head.classes
-        return classification_metrics(self.targets, chances, classes.labels, classes.label_counts)
+        return classification_metrics(
+            self.targets, chances, classes.labels, classes.label_counts, self.head.cutoffs
+        )
+
+    def simple_models(self, train: Iterable[Batch]) -> dict[str, dict[str, float]]:
+        return classification_baselines(train, self.features.examples, self.head.width)
 
     def mistakes(self, outputs: Outputs) -> Iterable[Mistake]:
         """The surer of a wrong label, the worse."""
-        places, names = np.arange(self.head.width), np.array(self.head.output_names, object)
-        for row, target in zip(outputs.per_example["probabilities"], self.targets, strict=True):
-            if self.head.multi_label:
-                true, chosen = target, row > 0.5
-            else:
-                true, chosen = places == target, places == row.argmax()
+        names, chances = (
+            np.array(self.head.output_names, object),
+            outputs.per_example["probabilities"],
+        )
+        for row, true, chosen in zip(
+            chances, self._flags > 0, self.head.chosen(chances), strict=True
+        ):
             severity = np.abs(true - row)[true != chosen].max(initial=0)
             yield Mistake(float(severity), ", ".join(names[true]), ", ".join(names[chosen]))
 
@@ -242,6 +327,14 @@ class ClassifyExport(SentenceExport[Classifier]):
     @property
     def problem_type(self) -> str:
         return f"{'multi' if self.head.multi_label else 'single'}_label_classification"
+
+    def usage(self, config: ModelConfig) -> str:
+        lines, head = super().usage(config), self.head
+        if not head.thresholds:
+            return lines
+        rule = "# A label applies if its probability is above its threshold."
+        thresholds = dict(zip(head.output_names, head.thresholds, strict=True))
+        return f"{lines}\n{rule}\nthresholds = {thresholds!r}"
 
     @classmethod
     def recognize(

@@ -27,6 +27,7 @@ from bert_jax.rows.shards import Shards
 from bert_jax.rows.truncation import encode_inputs
 from bert_jax.system.console import say
 from bert_jax.tasks.cards import torch_lines
+from bert_jax.tasks.common.baselines import figures
 from bert_jax.tasks.common.export import Export
 from bert_jax.tasks.common.fine_tuning import fine_tuning_defaults
 from bert_jax.tasks.common.head import Features, Head
@@ -186,7 +187,7 @@ class GenerateScorer(Scorer[Writer]):
 
     @cached_property
     def _copying(self) -> dict[str, float]:
-        return text_metrics(_targets(self.inputs), [item.text for item in self.inputs])
+        return figures(text_metrics(_targets(self.inputs), [item.text for item in self.inputs]))
 
     def mistakes(self, texts: list[str]) -> Iterable[Mistake]:
         """By the share of words that do not match."""

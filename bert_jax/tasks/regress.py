@@ -15,18 +15,27 @@ from bert_jax.config import Settings
 from bert_jax.errors import UserError
 from bert_jax.model.bert import Bert, Params
 from bert_jax.model.config import ModelConfig
+from bert_jax.model.linear_fit import squared_loss
 from bert_jax.model.noise import RowKeys
 from bert_jax.readers.inputs import Input
 from bert_jax.rows.shards import Shards
-from bert_jax.tasks.common.fine_tuning import fine_tuning_defaults
+from bert_jax.tasks.common.baselines import regression_baselines
+from bert_jax.tasks.common.fine_tuning import fine_tuning_defaults, quick_defaults
 from bert_jax.tasks.common.head import Features, Head
 from bert_jax.tasks.common.keys import SENTENCE
 from bert_jax.tasks.common.labelled import LabelledReader, Legend
 from bert_jax.tasks.common.linear import carried_over
+from bert_jax.tasks.common.linear_start import MOST_OUTPUTS
 from bert_jax.tasks.common.metrics import regression_metrics
 from bert_jax.tasks.common.objective import EncoderObjective, Outcome, Tally
 from bert_jax.tasks.common.scorer import Mistake, Scorer
-from bert_jax.tasks.common.sentence import LENGTHS, SentenceExport, SentenceHead, is_sentence_model
+from bert_jax.tasks.common.sentence import (
+    LENGTHS,
+    SentenceExport,
+    SentenceHead,
+    SentenceStart,
+    is_sentence_model,
+)
 from bert_jax.tasks.common.task import Task
 from bert_jax.tasks.labels.classes import stock_labels
 from bert_jax.tasks.labels.gaps import (
@@ -63,6 +72,16 @@ class Regressor(SentenceHead):
     def knows_units(self) -> bool:
         """An imported model does not say what its targets were like."""
         return (self.centre, self.spread) != (Regressor.centre, Regressor.spread)
+
+    def shared_outputs(self, earlier: Head) -> dict[int, int]:
+        if not isinstance(earlier, Regressor):
+            return {}
+        width = self.width
+        if earlier.width == width and (width == 1 or are_nameless(earlier.names)):
+            return {place: place for place in range(width)}
+        theirs = {label_key(name): place for place, name in enumerate(earlier.names)}
+        keys = enumerate(map(label_key, self.names))
+        return {place: theirs[key] for place, key in keys if key in theirs}
 
     def targets(self, inputs: Sequence[Input]) -> np.ndarray:
         numbers = [_number(cell, item.where) for item in inputs for cell in item.label or ()]
@@ -150,13 +169,35 @@ class RegressReader(LabelledReader[Regressor]):
         return np.searchsorted(np.quantile(values, [0.2, 0.4, 0.6, 0.8]), values).tolist()
 
 
+@dataclass(frozen=True)
+class _StandardStart(SentenceStart):
+    head: Regressor
+
+    def fitted(self, vectors: np.ndarray, targets: np.ndarray) -> Params:
+        return super().fitted(vectors, (targets - self.head.centre) / self.head.spread)
+
+
+@dataclass(frozen=True)
 class RegressObjective(EncoderObjective[Regressor]):
+    fits_head: bool = False
+
     @classmethod
     def create(cls, head: Regressor, settings: Settings, train: Shards) -> Self:
         return cls(head.configured(settings.head))
 
+    def following(self, earlier: Head, config: ModelConfig, settings: Settings) -> Self:
+        head = self.head.following(earlier, config, settings)
+        is_new = not head.continues(earlier) and head.width <= MOST_OUTPUTS
+        return replace(self, head=head, fits_head=settings.is_quick and is_new)
+
+    @property
+    def linear_start(self) -> SentenceStart | None:
+        start = _StandardStart(squared_loss, self.head.width, (), self.head)
+        return start if self.fits_head else None
+
     def defaults(self, settings: Settings, config: ModelConfig, audit: dict) -> dict[str, Any]:
-        return fine_tuning_defaults(settings, config, audit)
+        usual = quick_defaults if self.fits_head else fine_tuning_defaults
+        return usual(settings, config, audit)
 
     def forward(self, bert: Bert, batch: Batch, keys: RowKeys, training: bool) -> Outcome:
         values = self.head.logits(bert, batch, keys if training else None)
@@ -169,10 +210,9 @@ class RegressObjective(EncoderObjective[Regressor]):
         the same standard scores."""
         if part != "classifier":
             return given
-        if not (isinstance(earlier, Regressor) and self.head.pools_like(earlier)):
+        if not (isinstance(earlier, Regressor) and self.head.continues(earlier)):
             return None
-        if not (shared := self._shared_outputs(earlier)):
-            return None
+        shared = self.head.shared_outputs(earlier)
         given = RegressExport(earlier).folded({part: given})[1][part]
         layer = carried_over(given, earlier.names, fresh, self.head.names, shared)
         for place, earlier_place in shared.items():
@@ -183,15 +223,6 @@ class RegressObjective(EncoderObjective[Regressor]):
             layer["kernel"][:, place] /= spread
             layer["bias"][place] = (layer["bias"][place] - centre) / spread
         return layer
-
-    def _shared_outputs(self, earlier: Regressor) -> dict[int, int]:
-        """For each target that an earlier head has too, its place here and its place there."""
-        width = self.head.width
-        if earlier.width == width and (width == 1 or are_nameless(earlier.names)):
-            return {place: place for place in range(width)}
-        theirs = {label_key(name): place for place, name in enumerate(earlier.names)}
-        keys = enumerate(map(label_key, self.head.names))
-        return {place: theirs[key] for place, key in keys if key in theirs}
 
 
 class RegressScorer(Scorer[Regressor]):
@@ -208,6 +239,9 @@ class RegressScorer(Scorer[Regressor]):
 
     def score(self, outputs: Outputs) -> dict[str, Any]:
         return regression_metrics(self.targets, outputs.per_example["values"], self.head.names)
+
+    def simple_models(self, train: Iterable[Batch]) -> dict[str, dict[str, float]]:
+        return regression_baselines(train, self.features.examples, self.head.names)
 
     def mistakes(self, outputs: Outputs) -> Iterable[Mistake]:
         for true, guess in zip(self.targets, outputs.per_example["values"], strict=True):

@@ -21,11 +21,11 @@ from bert_jax.rows.packing import frame
 from bert_jax.rows.windows import windows
 from bert_jax.tasks.cards import torch_lines
 from bert_jax.tasks.common.export import Export
-from bert_jax.tasks.common.fine_tuning import fine_tuning_defaults
+from bert_jax.tasks.common.fine_tuning import fine_tuning_defaults, quick_defaults
 from bert_jax.tasks.common.head import Features, Head
-from bert_jax.tasks.common.keys import LABELLED
+from bert_jax.tasks.common.keys import FINE_TUNING
 from bert_jax.tasks.common.labelled import LabelledReader, Legend
-from bert_jax.tasks.common.metrics import answer_metrics
+from bert_jax.tasks.common.metrics import answer_metrics, answer_scores
 from bert_jax.tasks.common.objective import EncoderObjective, Outcome, Tally
 from bert_jax.tasks.common.scorer import Mistake, Scorer
 from bert_jax.tasks.common.task import Task
@@ -146,9 +146,20 @@ class SpanReader(LabelledReader[Answerer]):
         return [bool(item.label) for item in inputs]
 
 
+@dataclass(frozen=True)
 class SpanObjective(EncoderObjective[Answerer]):
+    is_quick: bool = False
+
+    def following(self, earlier: Head, config: ModelConfig, settings: Settings) -> Self:
+        return replace(self, is_quick=settings.is_quick and not isinstance(earlier, Answerer))
+
     def defaults(self, settings: Settings, config: ModelConfig, audit: dict) -> dict[str, Any]:
-        return fine_tuning_defaults(settings, config, audit)
+        """Matching a question with its context needs every layer, and more than one epoch."""
+        if not self.is_quick:
+            return fine_tuning_defaults(settings, config, audit)
+        batch_size = 8 if audit["examples"] < 10_000 else 32
+        defaults = quick_defaults(settings, config, audit, 2, batch_size)
+        return defaults | ({"train.freeze": "embeddings"} if "train.freeze" in defaults else {})
 
     def forward(self, bert: Bert, batch: Batch, keys: RowKeys, training: bool) -> Outcome:
         logits = self.head.logits(bert, batch, keys if training else None)
@@ -181,7 +192,7 @@ class SpanScorer(Scorer[Answerer]):
         """The surer of an answer, and the less it overlaps, the worse."""
         for item, found in zip(self.inputs, predictions, strict=True):
             answers = [text for text, _ in item.label or ()]
-            overlap = answer_metrics([answers], [found["answer"]], [item.pair or ""])["f1"]
+            overlap = answer_scores([answers], [found["answer"]], [item.pair or ""])[0, 1].item()
             yield Mistake((1 - overlap) * found["score"], " | ".join(answers), found["answer"])
 
 
@@ -209,7 +220,7 @@ TASK = Task(
     objective=SpanObjective,
     scorer=SpanScorer,
     export=SpanExport,
-    keys=(*LABELLED, "data.text_pair"),
+    keys=(*FINE_TUNING, "data.text_pair"),
 )
 
 

@@ -17,24 +17,27 @@ from bert_jax.config import Settings
 from bert_jax.errors import UserError
 from bert_jax.model.bert import Bert, Params
 from bert_jax.model.config import ModelConfig
+from bert_jax.model.linear_fit import best_temperature, softmax_loss
 from bert_jax.model.noise import RowKeys
 from bert_jax.readers.inputs import Input, require_alignable
 from bert_jax.rows.shards import Shards
 from bert_jax.tasks.cards import torch_lines
 from bert_jax.tasks.common.export import is_class
-from bert_jax.tasks.common.fine_tuning import fine_tuning_defaults
+from bert_jax.tasks.common.fine_tuning import fine_tuning_defaults, quick_defaults
 from bert_jax.tasks.common.head import Features, Head
-from bert_jax.tasks.common.keys import CLASSES, LABELLED
+from bert_jax.tasks.common.keys import CLASSES, FINE_TUNING
 from bert_jax.tasks.common.labelled import LabelledReader, Legend
+from bert_jax.tasks.common.linear_start import MOST_OUTPUTS
 from bert_jax.tasks.common.metrics import tagging_metrics
 from bert_jax.tasks.common.objective import EncoderObjective, Outcome
-from bert_jax.tasks.common.scorer import Mistake, Scorer
+from bert_jax.tasks.common.scorer import Calibrated, Mistake, Scorer
 from bert_jax.tasks.common.task import Task
 from bert_jax.tasks.common.tokenwise import (
     STOCK,
     UNTAGGED,
     TokenExport,
     TokenHead,
+    TokenStart,
     inherited_tags,
     tag_loss,
 )
@@ -171,14 +174,27 @@ class TagReader(LabelledReader[Tagger]):
 @dataclass(frozen=True)
 class TagObjective(EncoderObjective[Tagger]):
     weights: tuple[float, ...] = ()  # of the tags
+    fits_head: bool = False
 
     @classmethod
     def create(cls, head: Tagger, settings: Settings, train: Shards) -> Self:
         weights = head.classes.weights(settings.train.class_weights)
         return cls(head.configured(settings.head), weights)
 
+    def following(self, earlier: Head, config: ModelConfig, settings: Settings) -> Self:
+        is_new = (
+            not self.head.shared_outputs(earlier) and len(self.head.classes.labels) <= MOST_OUTPUTS
+        )
+        return replace(self, fits_head=settings.is_quick and is_new)
+
+    @property
+    def linear_start(self) -> TokenStart | None:
+        start = TokenStart(softmax_loss, len(self.head.classes.labels), self.weights)
+        return start if self.fits_head else None
+
     def defaults(self, settings: Settings, config: ModelConfig, audit: dict) -> dict[str, Any]:
-        return fine_tuning_defaults(settings, config, audit)
+        usual = quick_defaults if self.fits_head else fine_tuning_defaults
+        return usual(settings, config, audit)
 
     def inherited(self, part: str, earlier: Head, given: Params, fresh: Params) -> Params | None:
         return inherited_tags(self.head, part, earlier, given, fresh)
@@ -186,7 +202,9 @@ class TagObjective(EncoderObjective[Tagger]):
     def forward(self, bert: Bert, batch: Batch, keys: RowKeys, training: bool) -> Outcome:
         logits = self.head.logits(bert, batch, keys if training else None)
         loss = tag_loss(logits, batch, self.weights if training else ())
-        return Outcome({"loss": loss}, {}, self.head.outputs(logits))
+        outputs = self.head.outputs(logits)
+        outputs.per_token["logits"] = logits  # for calibration
+        return Outcome({"loss": loss}, {}, outputs)
 
 
 class TagScorer(Scorer[Tagger]):
@@ -203,6 +221,15 @@ class TagScorer(Scorer[Tagger]):
     @cached_property
     def _true_tags(self) -> list[tuple[str, ...]]:
         return [self.head.true_tags(item) for item in self.inputs]
+
+    def calibrated(self, outputs: Outputs) -> Calibrated:
+        """A temperature changes the loss and the entities' scores, but no tag and no metric."""
+        tags = self.features.examples.token_labels["tag"]
+        logits, tags = outputs.per_token["logits"][tags != UNTAGGED], tags[tags != UNTAGGED]
+        flags = (tags[:, None] == np.arange(logits.shape[1])).astype(np.float32)
+        temperature = best_temperature(logits, flags, softmax_loss)
+        loss = softmax_loss(logits / temperature, flags)[0] / len(flags)
+        return Calibrated(self, outputs, temperature, loss)
 
     def predicted(self, outputs: Outputs) -> list[Any]:
         return self.head.decode(self.inputs, self.features, outputs)
@@ -243,7 +270,7 @@ TASK = Task(
     objective=TagObjective,
     scorer=TagScorer,
     export=TagExport,
-    keys=(*LABELLED, *CLASSES, "head.dropout"),
+    keys=(*FINE_TUNING, *CLASSES, "head.dropout"),
 )
 
 

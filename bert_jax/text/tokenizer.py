@@ -70,16 +70,27 @@ class Tokenizer:
 
     def with_conventions(self, **changes: Any) -> "Tokenizer":
         conventions = replace(self.conventions, **changes)
-        return Tokenizer(self._backend, self._sentencepiece_model, conventions)
+        return self._with_same_tokens(self._backend, conventions)
 
     def with_bert_frame(self) -> "Tokenizer":
         """Training frames every text as BERT does, whatever the tokenizer came with."""
         if self.conventions.has_segments and self.frames_like_bert(paired=True):
             return self
+        return self._reframed
+
+    @cached_property
+    def _reframed(self) -> "Tokenizer":
         backend = copy.deepcopy(self._backend)
         backend.post_processor = None
-        conventions = replace(self.conventions, has_segments=True)
-        return Tokenizer(backend, self._sentencepiece_model, conventions)
+        return self._with_same_tokens(backend, replace(self.conventions, has_segments=True))
+
+    def _with_same_tokens(
+        self, backend: tokenizers.Tokenizer, conventions: Conventions
+    ) -> "Tokenizer":
+        """Listing a multilingual vocabulary again would take a second."""
+        other = Tokenizer(backend, self._sentencepiece_model, conventions)
+        other._tokens = self._tokens
+        return other
 
     def lowercased(self) -> "Tokenizer":
         if self.lowercase:

@@ -32,4 +32,8 @@ class Best:
         name = str(self.metric)
         if name not in scores:
             return -math.inf, -scores["loss"]
-        return -scores[name] if name.endswith(("loss", "rmse")) else scores[name], -scores["loss"]
+        return -scores[name] if lower_is_better(name) else scores[name], -scores["loss"]
+
+
+def lower_is_better(metric: str) -> bool:
+    return metric.endswith(("loss", "rmse"))

@@ -57,10 +57,14 @@ class Checkpoints:
         """Passes items through, and raises as soon as a save has failed in the background."""
         for item in items:
             if self._saving and not self._manager.is_saving_in_progress():
-                self._saving = False
-                with self._writing():
-                    self._manager.wait_until_finished()
+                self.wait()
             yield item
+
+    def wait(self) -> None:
+        """Until the latest save is whole."""
+        self._saving = False
+        with self._writing():
+            self._manager.wait_until_finished()
 
     def restore(self, step: int, layout: State) -> tuple[State, dict[str, Any], Params | None]:
         items = {name: ocp.args.StandardRestore(part) for name, part in layout._asdict().items()}

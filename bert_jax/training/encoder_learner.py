@@ -19,6 +19,7 @@ from bert_jax.rows.order import Batching
 from bert_jax.rows.shards import Shards
 from bert_jax.tasks.common.objective import EncoderObjective
 from bert_jax.training.evaluation import Forward, through_encoder
+from bert_jax.training.frozen import FrozenVectors, frozen_vectors
 from bert_jax.training.narrowing import Narrowing
 from bert_jax.training.optimizer import Optimizer, layer_rates, make_optimizer
 from bert_jax.training.regimen import Regimen
@@ -48,22 +49,22 @@ class EncoderLearner:
         batching: Batching,
         devices: Devices,
         fsdp: int,
-        damping: Callable[[str], float],
+        rate_share: Callable[[str], float],
     ) -> Self:
-        """`damping` gives each parameter's share of the rate. All hosts must call this together."""
+        """`rate_share` takes a parameter's path. All hosts must call this together."""
         trained = config.with_dropout(
             regimen.dropout, regimen.dropout and regimen.attention_dropout
         )
         length = batching.row_length
         kernels = choose_kernels(trained, devices, regimen.precision, regimen.attention, length)
-        bert = Bert(trained, replace(kernels, remat=regimen.remat))
+        bert = Bert(trained, replace(kernels, remat=regimen.remat, trace_once=True))
 
         shapes = objective.parameter_shapes(config)
         paths = [
             path for path in by_path(shapes) if not path.startswith(objective.head.spare_parts)
         ]
         rates = layer_rates(paths, config, regimen)
-        rates = {path: damping(path) * rate for path, rate in rates.items()}
+        rates = {path: rate_share(path) * rate for path, rate in rates.items() if rate_share(path)}
         optimizer = make_optimizer(regimen, rates)
 
         layout = state_layout(shapes, optimizer, mesh_outline(devices.count, fsdp))
@@ -80,6 +81,9 @@ class EncoderLearner:
     def forward(self) -> Forward:
         return partial(through_encoder, self.bert)
 
+    def frozen_vectors(self, params: Params, train: Shards, mesh: Mesh) -> FrozenVectors | None:
+        return frozen_vectors(self.objective, self.bert, params, train, mesh, self.regimen.seed)
+
     def layout(self, mesh: Mesh) -> State:
         return state_layout(self.narrowing.shapes(self.shapes), self.optimizer, mesh)
 
@@ -88,7 +92,7 @@ class EncoderLearner:
         return make_step(self.objective, bert, self.optimizer, layout, mesh, self.accumulation)
 
     def flops(self, context: float) -> float | None:
-        if self.regimen.freeze or self.regimen.precision == "float32":
+        if self.regimen.freeze not in (None, "none") or self.regimen.precision == "float32":
             return None
         return 3 * forward_flops(self.config, context, self.objective.predicted_share)
 

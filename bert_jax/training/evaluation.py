@@ -3,7 +3,7 @@
 import heapq
 import importlib
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -61,7 +61,8 @@ class Evaluator:
         for library in scorer.libraries:
             importlib.import_module(library)
 
-    def __call__(self, params: Params, scorer: Scorer) -> Assessment:
+    def __call__(self, params: Params, scorer: Scorer, calibrating: bool = False) -> Assessment:
+        """With `calibrating`, the scores are those that a temperature fitted to them gives."""
         shards = scorer.shards
         tallies, results = [], []
         for batch, (*sums, outputs) in self._outcomes(params, shards):
@@ -74,16 +75,29 @@ class Evaluator:
         scores["examples"] = len(shards.inputs) or shards.audit["examples"]
         if not results:
             return Assessment(scores, list)
-        predicted = scorer.predicted(unpack(results))
+        outputs = unpack(results)
+        if calibrating and (found := scorer.calibrated(outputs)):
+            scorer, outputs = found.scorer, found.outputs
+            scores |= {"loss": found.loss, "temperature": found.temperature}
+        predicted = scorer.predicted(outputs)
         mistakes = partial(_worst_mistakes, scorer, predicted)
         return Assessment(scores | scorer.score(predicted), mistakes)
 
-    def _outcomes(self, params: Params, shards: Shards) -> Iterator[tuple[Batch, Outcome]]:
-        objective, devices = self._objective.for_split(shards), self._mesh.size
-        rows = devices * min(self._rows_per_device, -(-sum(shards.sizes) // devices))
-        for number, batch in enumerate(prefetch(evaluation_batches(shards, rows))):
-            inputs = place((batch, np.arange(rows) + number * rows), self._mesh, ROWS)
+    def rows_for(self, shards: Shards) -> int:
+        """In each batch."""
+        devices = self._mesh.size
+        return devices * min(self._rows_per_device, -(-sum(shards.sizes) // devices))
+
+    def outcomes(
+        self, params: Params, shards: Shards, batches: Iterable[Batch]
+    ) -> Iterator[tuple[Batch, Outcome]]:
+        objective = self._objective.for_split(shards)
+        for number, batch in enumerate(prefetch(batches)):
+            inputs = place((batch, np.arange(batch.rows) + number * batch.rows), self._mesh, ROWS)
             yield batch, jax.device_get(self._forward(objective, params, *inputs))
+
+    def _outcomes(self, params: Params, shards: Shards) -> Iterator[tuple[Batch, Outcome]]:
+        return self.outcomes(params, shards, evaluation_batches(shards, self.rows_for(shards)))
 
 
 def means(tallies: dict[str, Tally]) -> dict[str, float]:

@@ -4,6 +4,7 @@ import math
 import time
 from collections import deque
 from dataclasses import dataclass, field
+from typing import Any
 
 import jax
 import numpy as np
@@ -26,6 +27,8 @@ class Progress:
     timed_seconds: float = 0
     wall_seconds: float = 0
     losses: dict[str, list[float]] = field(default_factory=dict)  # sums since the last log
+    linear_head: dict[str, float] = field(default_factory=dict)  # held-out scores before step 1
+    trial: dict[str, Any] = field(default_factory=dict)  # held-out scores of a trial run
 
     @property
     def tokens_per_second(self) -> float:

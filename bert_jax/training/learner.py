@@ -6,7 +6,9 @@ import jax
 from jax.sharding import Mesh
 
 from bert_jax.model.bert import Params
+from bert_jax.rows.shards import Shards
 from bert_jax.training.evaluation import Forward
+from bert_jax.training.frozen import FrozenVectors
 from bert_jax.training.narrowing import Narrowing
 from bert_jax.training.optimizer import Optimizer
 from bert_jax.training.step import State
@@ -35,6 +37,9 @@ class Learner(Protocol):
     @property
     def forward(self) -> Forward:
         """For evaluation, on the whole model."""
+
+    def frozen_vectors(self, params: Params, train: Shards, mesh: Mesh) -> FrozenVectors | None:
+        """What its head is fitted to before the first step, if it is."""
 
     def layout(self, mesh: Mesh) -> State: ...
 

@@ -1,4 +1,4 @@
-"""The learning-rate schedule, and any of optax's optimizers behind it."""
+"""Any of optax's optimizers, and each parameter's share of the learning rate."""
 
 import inspect
 import re
@@ -7,17 +7,16 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import optax
 
 from bert_jax.config import unknown
-from bert_jax.errors import UserError
 from bert_jax.model.config import ModelConfig
 from bert_jax.training.regimen import Regimen
 
 DEFAULTS: dict[str, Any] = {
     "train.optimizer": "adamw",
     "train.weight_decay": 0.01,
+    "train.layer_decay": 1.0,
     "train.dropout": True,
 }
 # Each one's default rate, as a multiple of AdamW's. `python -m benchmarks.optimizers` checks them.
@@ -37,8 +36,7 @@ OPTIMIZERS = {
 
 
 class Optimizer(NamedTuple):
-    transform: optax.GradientTransformation
-    schedule: optax.Schedule
+    transform: Callable[[Any], optax.GradientTransformation]  # given the step's learning rate
     clip_norm: float
     rates: dict[str, float]  # by path, the share of the learning rate; frozen ones are absent
 
@@ -71,20 +69,24 @@ def _muon(schedule: optax.Schedule) -> optax.GradientTransformation:
 
 def make_optimizer(train: Regimen, rates: dict[str, float]) -> Optimizer:
     """On a CPU, XLA updates AdamW's three arrays in three passes. Its fusions are no faster."""
-    schedule = _warm_up_and_decay(train)
     factory, strength = optimizer_factory(train.optimizer), train.weight_decay
-    if "mask" in inspect.signature(factory).parameters:
-        transform = factory(schedule, weight_decay=strength, mask=_matrices)
-    else:
-        decay = optax.add_decayed_weights(lambda at: -schedule(at) * strength, _matrices)
-        transform = optax.chain(factory(schedule), decay)
-    return Optimizer(transform, schedule, train.clip_norm, rates)
+
+    def transform(rate: Any) -> optax.GradientTransformation:
+        # Given a function, optax counts the steps. Stored checkpoints hold that count.
+        if "mask" in inspect.signature(factory).parameters:
+            return factory(lambda _: rate, weight_decay=strength, mask=_matrices)
+        decay = optax.add_decayed_weights(lambda _: -rate * strength, _matrices)
+        return optax.chain(factory(lambda _: rate), decay)
+
+    return Optimizer(transform, train.clip_norm, rates)
 
 
 def layer_rates(paths: Iterable[str], config: ModelConfig, train: Regimen) -> dict[str, float]:
     """Each layer down from the head learns `layer_decay` times as fast, unless it is frozen."""
     top = config.distinct_layers
-    choices = {"embeddings": 0, "encoder": top} | {str(count): count for count in range(1, top + 1)}
+    choices = {"none": -1, "embeddings": 0, "encoder": top} | {
+        str(count): count for count in range(1, top + 1)
+    }
     if train.freeze not in (None, *choices):
         raise unknown("train.freeze", str(train.freeze), choices)
     frozen = choices.get(train.freeze or "", -1)
@@ -96,23 +98,6 @@ def layer_rates(paths: Iterable[str], config: ModelConfig, train: Regimen) -> di
     return {
         path: train.layer_decay ** (top + 1 - depth(path)) for path in paths if depth(path) > frozen
     }
-
-
-def _warm_up_and_decay(train: Regimen) -> optax.Schedule:
-    """Linear up, then linear down. Neither the first step nor the last is wasted at zero."""
-    steps = train.steps
-    warmup = int(train.warmup * steps if train.warmup < 1 else train.warmup)
-    if warmup >= steps:
-        raise UserError(
-            f"train.warmup is {warmup:,} steps, and the run has only {steps:,}. "
-            "Give it as a share of the run, such as 0.1."
-        )
-
-    def schedule(step: Any) -> jax.Array:
-        rising, falling = (step + 1) / (warmup + 1), (steps - step) / (steps - warmup)
-        return train.learning_rate * jnp.minimum(rising, falling)
-
-    return schedule
 
 
 def _matrices(params: Any) -> Any:

@@ -80,14 +80,14 @@ def gradients(
 
 def state_layout(shapes: Params, optimizer: Optimizer, mesh: Mesh | AbstractMesh) -> State:
     """The shape, type and sharding of every array in the state."""
-    moments = jax.eval_shape(optimizer.transform.init, _trained(shapes, optimizer))
+    moments = jax.eval_shape(optimizer.transform(0.0).init, _trained(shapes, optimizer))
     return layout_of(State(shapes, moments), mesh)
 
 
 def initial_state(params: Params, optimizer: Optimizer, mesh: Mesh) -> State:
     """The moments are created already sharded."""
     shardings = _shardings(state_layout(params, optimizer, mesh))
-    create = jax.jit(optimizer.transform.init, out_shardings=shardings.optimizer)
+    create = jax.jit(optimizer.transform(0.0).init, out_shardings=shardings.optimizer)
     params = place(params, mesh)
     return State(params, create(_trained(params, optimizer)))
 
@@ -110,7 +110,7 @@ def make_step(
         return total_by_shards(grads, mesh), everywhere(losses)
 
     def by_gradient(
-        state: State, batch: Batch, keys: RowKeys, _: Array
+        state: State, batch: Batch, keys: RowKeys, rate: Array
     ) -> tuple[State, Any, Array]:
         trained = _trained(state.params, optimizer)
         shards = jax.tree.map(lambda leaf: state_spec(leaf, mesh), trained)
@@ -120,36 +120,38 @@ def make_step(
         if optimizer.clip_norm:
             # A plain factor fuses into the update; optax's clipping writes the gradients again.
             grads = optax.tree.scale(jnp.minimum(1, optimizer.clip_norm / norm), grads)
-        updates, moments = optimizer.transform.update(grads, state.optimizer, trained)
-        rates = from_paths(optimizer.rates)
-        trained = jax.tree.map(lambda x, update, rate: x + rate * update, trained, updates, rates)
+        updates, moments = optimizer.transform(rate).update(grads, state.optimizer, trained)
+        shares = from_paths(optimizer.rates)
+        trained = jax.tree.map(
+            lambda x, change, share: x + share * change, trained, updates, shares
+        )
         return State(_merged(state.params, trained), moments), losses, norm
 
-    return compile_step(by_gradient, optimizer.schedule, layout, mesh)
+    return compile_step(by_gradient, layout, mesh)
 
 
 def compile_step(
     update: Callable[[State, Batch, RowKeys, Array], tuple],
-    schedule: optax.Schedule,
     layout: State,
     mesh: Mesh,
 ) -> jax.stages.Wrapped:
     """`update` also gets the learning rate, and gives the state, losses and any gradient norm.
 
-    In the step, `done` counts the steps before it, and `signals` has an entry a device.
+    In the step, `done` counts the steps before it, and `signals` has an entry a device. The seed
+    and the rate are inputs, so that runs which differ in those or in length share the program.
     """
 
     def step(
-        state: State, batch: Batch, seed: Array, done: Array, signals: Array
+        state: State, batch: Batch, seed: Array, done: Array, rate: Array, signals: Array
     ) -> tuple[State, Report]:
-        keys, rate = RowKeys.create(seed, done, jnp.arange(batch.rows)), jnp.asarray(schedule(done))
+        keys = RowKeys.create(seed, done, jnp.arange(batch.rows))
         state, losses, norm = update(state, batch, keys, rate)
         return state, Report(losses, norm, rate, batch.lengths.sum(), signals.max())
 
     rows = NamedSharding(mesh, ROWS)
     return jax.jit(
         step,
-        in_shardings=(_shardings(layout), rows, None, None, rows),
+        in_shardings=(_shardings(layout), rows, None, None, None, rows),
         out_shardings=(_shardings(layout), NamedSharding(mesh, WHOLE)),
         compiler_options=compiler_options(),
         donate_argnums=0,

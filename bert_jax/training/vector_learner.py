@@ -10,6 +10,7 @@ from bert_jax.batch import Batch
 from bert_jax.devices.sharding import WHOLE, per_device
 from bert_jax.model.bert import Params
 from bert_jax.model.noise import RowKeys
+from bert_jax.rows.shards import Shards
 from bert_jax.tasks.common.objective import VectorObjective
 from bert_jax.training.evaluation import Forward, through_vectors
 from bert_jax.training.narrowing import Narrowing
@@ -21,7 +22,7 @@ from bert_jax.training.step import State, compile_step, state_layout
 class VectorLearner:
     objective: VectorObjective
     shapes: Params
-    optimizer: Optimizer  # It trains no parameter, and gives only the schedule.
+    optimizer: Optimizer  # It trains no parameter.
     narrowing: Narrowing = field(default_factory=lambda: Narrowing.to(None))
     accumulation: int = 1
     memory: None = None
@@ -29,6 +30,9 @@ class VectorLearner:
     @property
     def forward(self) -> Forward:
         return through_vectors
+
+    def frozen_vectors(self, params: Params, train: Shards, mesh: Mesh) -> None:
+        return None
 
     def layout(self, mesh: Mesh) -> State:
         return state_layout(self.shapes, self.optimizer, mesh)
@@ -39,7 +43,7 @@ class VectorLearner:
             params, losses = everywhere(state.params, batch, keys, rate)
             return state._replace(params=params), losses, None
 
-        return compile_step(update, self.optimizer.schedule, layout, mesh)
+        return compile_step(update, layout, mesh)
 
     def flops(self, context: float) -> None:
         return None

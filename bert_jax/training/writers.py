@@ -15,8 +15,10 @@ from bert_jax.system.console import say
 from bert_jax.system.mirror import Mirror
 from bert_jax.system.storage import to_json
 from bert_jax.system.writing import write_text
+from bert_jax.training.tensorboard import Board
 
 SEND_SECONDS = 30
+_BASELINES = {"trivial": "a constant", "tf_idf": "TF-IDF", "linear_head": "the frozen model"}
 
 
 class Writers(ExitStack):
@@ -29,7 +31,7 @@ class Writers(ExitStack):
         metrics, tensorboard = (self._mirror.local / path.name for path in (metrics, tensorboard))
         write_text(metrics, kept)
         self._file = self.enter_context(metrics.open("a", encoding="utf-8"))
-        self._board = self.enter_context(closing(_Board(tensorboard, done + 1)))
+        self._board = self.enter_context(closing(Board(tensorboard, done + 1)))
         self._bar = progress.Progress(
             progress.BarColumn(bar_width=20),
             progress.MofNCompleteColumn(),
@@ -72,33 +74,6 @@ class Writers(ExitStack):
         self._sent = time.monotonic()
 
 
-class _Board:
-    """TensorBoard's events, written in the calling thread. `SummaryWriter` has one of its own,
-    which dies on a full disk and leaves the run waiting for it."""
-
-    def __init__(self, folder: Path, first_step: int) -> None:
-        # It imports PyTorch, where that is installed.
-        from tensorboardX.event_file_writer import EventsWriter, event_pb2
-
-        folder.mkdir(exist_ok=True)
-        self._file, self._event = EventsWriter(str(folder / "events")), event_pb2.Event
-        self.close = self._file.close
-        self._add(step=first_step, session_log={"status": "START"})  # hides what is to recur
-
-    def write(self, step: int, groups: dict[str, dict[str, Any]]) -> None:
-        scalars = [
-            {"tag": f"{group}/{name}", "simple_value": value}
-            for group, values in groups.items()
-            for name, value in values.items()
-            if not isinstance(value, dict | str)
-        ]
-        self._add(step=step, summary={"value": scalars})
-
-    def _add(self, **fields: Any) -> None:
-        self._file.write_event(self._event(wall_time=time.time(), **fields))
-        self._file.flush()
-
-
 def _status(loss: float, tokens_per_second: float) -> str:
     return f"loss {loss:.3f}  {tokens_per_second:,.0f} tokens/s"
 
@@ -106,6 +81,16 @@ def _status(loss: float, tokens_per_second: float) -> str:
 def describe_metrics(values: dict[str, Any]) -> str:
     figures = {name: x for name, x in values.items() if isinstance(x, float)}
     return "  ".join(f"{metric_title(name, values)} {x:.4f}" for name, x in figures.items())
+
+
+def describe_result(scores: dict[str, Any], metric: str | None) -> str:
+    """The run's metric with its interval, or else the first that has one, beside the baselines."""
+    ranges, simple = scores["intervals"], scores.get("baselines", {})
+    name = metric if metric and metric in ranges else next(iter(ranges))
+    words = f"{metric_title(name, scores)}: {scores[name]:.3f}"
+    words += " (95% interval {low:.3f} to {high:.3f})".format(**ranges[name])
+    others = [f"{_BASELINES[kind]} {x[name]:.3f}" for kind, x in simple.items() if name in x]
+    return f"{words}; beside it: {', '.join(others)}" if others else words
 
 
 def metric_title(name: str, scores: dict[str, Any]) -> str:

@@ -40,7 +40,7 @@ def traced_step(config, kernels, mesh, rows=48, length=56):
     layout, slots = state_layout(shapes, optimizer, mesh), np.zeros((rows, 3), np.int32)
     batch = Batch(np.zeros((rows, length), np.int32), slots, slots, {}, {"next_sentence": slots})
     step = make_step(task, Bert(config, kernels), optimizer, layout, mesh, 2)
-    traced = step.trace(layout, batch, 0, 0, np.zeros(mesh.size, np.int32))
+    traced = step.trace(layout, batch, 0, 0, 0.0, np.zeros(mesh.size, np.int32))
     return SimpleNamespace(traced=traced, shapes=shapes, optimizer=optimizer)
 
 

@@ -43,7 +43,7 @@ def named(*labels):
 
 def fit(task, start, rows, folder):
     """Two steps, each on all rows. Returns the saved model's folder."""
-    config = bert_jax.preset(task)
+    config = bert_jax.preset(f"{task}:plain")
     config.init_from = start
     for split in ("train", "eval"):  # Without data.eval, some rows would be held out.
         config.data[split] = path = folder / f"{split}.jsonl"

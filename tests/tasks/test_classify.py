@@ -227,7 +227,9 @@ def test_the_best_parameters_are_saved_after_stopping_early_and_after_resuming(
 @pytest.mark.slow
 def test_frozen_layers_stay_and_lower_layers_learn_more_slowly(fine_tune, table):
     def changes(**keys):
-        workdir, _ = fine_tune("classify", table, train__steps=1, train__weight_decay=0, **keys)
+        workdir, _ = fine_tune(
+            "classify:plain", table, train__steps=1, train__weight_decay=0, **keys
+        )
         before, after = weights(fine_tune.start), weights(workdir / "model")
         names = [
             "embeddings.LayerNorm.bias",

@@ -13,6 +13,7 @@ from bert_jax.readers.inputs import Input
 from bert_jax.readers.labelled.sources import open_inputs
 from bert_jax.rows.packing import PREDICTIONS, pack, redeal
 from bert_jax.saved.loading import load_bundle
+from bert_jax.tasks.common.baselines import figures
 from bert_jax.tasks.common.metrics import text_metrics
 from bert_jax.tasks.generate import Writer, left_to_right
 from bert_jax.text.joining import join, learn_joints
@@ -149,7 +150,7 @@ def test_scores_are_the_libraries_own_and_count_korean():
     true, guessed = ["The cat sat, twice.", "A b c"], ["the cat has sat", "A b c"]
     rouge = RougeScorer(["rougeL"]).score(true[0], guessed[0])["rougeL"].fmeasure
     chrf = corpus_chrf(guessed, [true]).score / 100
-    assert text_metrics(true, guessed) == {
+    assert figures(text_metrics(true, guessed)) == {
         "exact_match": 0.5,
         "rouge_l": (rouge + 1) / 2,
         "chrf": chrf,

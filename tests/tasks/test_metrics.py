@@ -5,6 +5,7 @@ from seqeval.metrics import classification_report
 from sklearn import metrics as sk
 
 from bert_jax.tasks.common import metrics
+from bert_jax.tasks.common.baselines import figures
 from bert_jax.training.best import Best
 from bert_jax.training.writers import describe_metrics
 
@@ -49,7 +50,10 @@ def test_regression_equals_scipy_and_what_is_undefined_is_left_out():
             "spearman": stats.spearmanr(true[:, 1], guess[:, 1]).statistic,
         }
     )
-    assert list(metrics.regression_metrics(true[:, :1], 0 * guess[:, :1], "a")) == ["rmse"]
+    assert list(metrics.regression_metrics(true[:, :1], 0 * guess[:, :1], "a")) == [
+        "rmse",
+        "intervals",
+    ]
 
 
 def test_entity_scores_equal_seqeval_and_plain_tags_have_only_accuracy():
@@ -60,9 +64,9 @@ def test_entity_scores_equal_seqeval_and_plain_tags_have_only_accuracy():
         assert (scores["precision"], scores["recall"], scores["f1"]) == pytest.approx(
             list(expected[name].values())[:3]
         )
-    assert metrics.tagging_metrics([["NOUN", "INTJ"]], [["NOUN", "NOUN"]], ["NOUN", "INTJ"]) == {
-        "accuracy": 0.5
-    }
+    assert figures(
+        metrics.tagging_metrics([["NOUN", "INTJ"]], [["NOUN", "NOUN"]], ["NOUN", "INTJ"])
+    ) == {"accuracy": 0.5}
 
 
 @pytest.mark.parametrize(
@@ -77,7 +81,7 @@ def test_entity_scores_equal_seqeval_and_plain_tags_have_only_accuracy():
     ],
 )
 def test_answers_are_scored_by_squads_rules(answers, guess, exact, f1):
-    assert metrics.answer_metrics([answers], [guess]) == pytest.approx(
+    assert figures(metrics.answer_metrics([answers], [guess])) == pytest.approx(
         {"exact_match": exact, "f1": f1}
     )
 
@@ -98,7 +102,7 @@ def test_answers_are_scored_by_squads_rules(answers, guess, exact, f1):
     ],
 )
 def test_answers_are_scored_by_the_rule_of_their_language(context, answer, guess, exact, f1):
-    assert metrics.answer_metrics([[answer]], [guess], [context]) == pytest.approx(
+    assert figures(metrics.answer_metrics([[answer]], [guess], [context])) == pytest.approx(
         {"exact_match": exact, "f1": f1}
     )
 

@@ -17,16 +17,15 @@ def test_updates_equal_pytorchs_adamw_without_decay_on_biases(name):
     tensors = {key: torch.tensor(value) for key, value in params.items()}
     groups = [{"params": [tensors["kernel"]], "weight_decay": 0.3}, {"params": [tensors["bias"]]}]
     reference = torch.optim.AdamW(groups, weight_decay=0)
-    ours = make_optimizer(
-        regimen(optimizer=name, learning_rate=0.1, weight_decay=0.3, steps=10), {}
-    )
-    state = ours.transform.init(params)
+    train = regimen(optimizer=name, learning_rate=0.1, weight_decay=0.3, steps=10)
+    transform = make_optimizer(train, {}).transform
+    state = transform(0).init(params)
     for step in range(10):
         grads = {key: random.standard_normal(value.shape, "f") for key, value in params.items()}
-        updates, state = ours.transform.update(grads, state, params)
+        updates, state = transform(train.rate_after(step)).update(grads, state, params)
         params = optax.apply_updates(params, updates)
         for group, key in zip(reference.param_groups, ("kernel", "bias"), strict=True):
-            group["lr"], tensors[key].grad = float(ours.schedule(step)), torch.tensor(grads[key])
+            group["lr"], tensors[key].grad = train.rate_after(step), torch.tensor(grads[key])
         reference.step()
     for key in params:
         np.testing.assert_allclose(params[key], tensors[key], atol=1e-5)
@@ -67,33 +66,36 @@ def test_muon_orthogonalizes_the_layers_matrices_and_leaves_the_rest_to_nadam():
 
     train = regimen(optimizer="muon", learning_rate=0.1, weight_decay=decay, steps=steps)
     ours, params = make_optimizer(train, {}), from_paths(start)
-    state, update = ours.transform.init(params), jax.jit(ours.transform.update)
+    state = ours.transform(0).init(params)
+    update = jax.jit(lambda rate, *given: ours.transform(rate).update(*given))
     for step in range(steps):
         with jax.default_matmul_precision("highest"):
             latest = from_paths({path: grads[path][step] for path in parts})
-            updates, state = update(latest, state, params)
+            updates, state = update(train.rate_after(step), latest, state, params)
         params = optax.apply_updates(params, updates)
 
     for path, (shape, direction) in parts.items():
         expected, own_decay = start[path], decay if len(shape) == 2 else 0
         for step in range(steps):
             change = direction(grads[path][: step + 1]) + own_decay * expected
-            expected = expected - float(ours.schedule(step)) * change
+            expected = expected - train.rate_after(step) * change
         np.testing.assert_allclose(by_path(params)[path], expected, atol=1e-5, err_msg=path)
 
 
 @pytest.mark.parametrize("name", OPTIMIZERS)
 def test_each_optimizer_steps_against_the_gradient(name):
     params = {"kernel": np.ones((2, 2), "f")}
-    transform = make_optimizer(regimen(optimizer=name, learning_rate=0.1, steps=10), {}).transform
+    transform = make_optimizer(regimen(optimizer=name, learning_rate=1, steps=10), {}).transform(
+        0.1
+    )
     updates, _ = transform.update(params, transform.init(params), params)
     assert (updates["kernel"] < 0).all()
 
 
 @pytest.mark.parametrize("warmup", [0.2, 20])
 def test_the_rate_peaks_after_warm_up_and_decays_towards_zero(warmup):
-    schedule = make_optimizer(regimen(learning_rate=1, warmup=warmup, steps=100), {}).schedule
-    rates = np.asarray(schedule(np.arange(100)))
+    train = regimen(learning_rate=1, warmup=warmup, steps=100)
+    rates = np.array([train.rate_after(done) for done in range(100)])
     assert rates.argmax() == 20 and rates.max() == pytest.approx(1)
     assert 0 < rates[0] < 0.05 and 0 < rates[-1] < 0.02
 

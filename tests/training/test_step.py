@@ -31,9 +31,7 @@ def descent(workdir, corpus, accumulation=1, fsdp=1, rows=12, clip_norm=0, **ker
     by_labels = np.argsort(labelled, kind="stable")
     batch = batch.take(np.r_[by_labels[:6], by_labels[-5:]]).padded(rows)
     optimizer, mesh = (
-        Optimizer(
-            optax.sgd(RATE), lambda _: 1.0, clip_norm, dict.fromkeys(by_path(bundle.params), 1.0)
-        ),
+        Optimizer(optax.sgd, clip_norm, dict.fromkeys(by_path(bundle.params), 1.0)),
         make_mesh(fsdp),
     )
     layout = state_layout(bundle.params, optimizer, mesh)
@@ -50,7 +48,7 @@ def descent(workdir, corpus, accumulation=1, fsdp=1, rows=12, clip_norm=0, **ker
 
 def step_gradients(*arguments, **options):
     step, start, batch = descent(*arguments, **options)
-    state, _ = step(start(), batch, 0, 7, np.zeros(jax.device_count(), int))
+    state, _ = step(start(), batch, 0, 7, RATE, np.zeros(jax.device_count(), int))
     before, after = jax.device_get((start().params, state.params))
     return by_path(jax.tree.map(lambda a, b: (a - b) / RATE, before, after))
 
@@ -97,9 +95,9 @@ def test_several_steps_in_a_dispatch_equal_single_ones(toy_run, corpus_file):
     batches, signals = [batch, batch.take(slice(None, None, -1))], np.zeros(jax.device_count(), int)
     single = start()
     for done, each in enumerate(batches, 7):
-        single, _ = step(single, each, 0, done, signals)
+        single, _ = step(single, each, 0, done, RATE, signals)
     stacked = jax.tree.map(lambda *parts: np.stack(parts), *batches)
-    together, _ = several_steps(step)(start(), stacked, 0, 7, signals)
+    together, _ = several_steps(step)(start(), stacked, 0, 7, RATE, signals)
     assert_same(by_path(together.params), by_path(single.params))
 
 

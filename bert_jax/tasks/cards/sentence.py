@@ -7,6 +7,9 @@ from bert_jax.interop.huggingface import HEAD_FILE
 from bert_jax.tasks.cards.pipelines import pipeline_usage, tokenizer_options
 from bert_jax.text.tokenizer import Tokenizer
 
+POOLING_LAYER_NOTE = (
+    "# The last layer only averages the tokens. Their states are hidden_states[-2]."
+)
 _POOLING_LINES = {"cls": "states[:, 0]", "mean": "states.mean(1)", "max": "states.amax(1)"}
 
 

@@ -56,6 +56,12 @@ class Export(Generic[AnyHead]):
         options = f", tokenize_kwargs=dict({options})"
         return pipeline_usage("feature-extraction", '"Some text."', options)
 
+    def as_trained(
+        self, config: ModelConfig, params: Params
+    ) -> tuple[AnyHead, ModelConfig, Params]:
+        """A model that was read back, without what `write` added for other libraries."""
+        return self.head, config, params
+
     def read_own_format(self, fetch: Fetch) -> Params | None:
         """The parameters, if `write` does not store them as transformers does."""
         return None

@@ -62,6 +62,10 @@ class Head:
         """Only the parts that this calls have parameters."""
         return self.infer(bert, batch)
 
+    def with_thresholds(self, scores: dict[str, Any]) -> Self:
+        """With those at which these scores were taken, if it has any."""
+        return self
+
     def predictor(self, config: ModelConfig, **options: Any) -> "Head":
         """The head that predicts, given the caller's options."""
         if options:

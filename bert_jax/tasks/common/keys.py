@@ -11,8 +11,9 @@ ENCODER = (
     *(f"model.{key}" for key in key_types(ModelConfig) if key not in ("hidden_size", "vocab_size")),
 )
 LABELLED = (*ENCODER, "data.label", "data.fold")
+FINE_TUNING = (*LABELLED, "train.recipe", "train.trial")
 SENTENCE = (
-    *(*LABELLED, "data.text_pair", "data.keep"),
+    *(*FINE_TUNING, "data.text_pair", "data.keep"),
     *("head.pooling", "head.layers", "head.dropout"),
 )
 CLASSES = ("data.label_names", "train.class_weights")

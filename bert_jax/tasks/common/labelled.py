@@ -8,14 +8,14 @@ from typing import ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
-from bert_jax.batch import Examples
+from bert_jax.batch import Examples, map_arrays
 from bert_jax.config import DataSettings, Settings
 from bert_jax.errors import UserError
 from bert_jax.model.config import ModelConfig
 from bert_jax.readers.inputs import Input
 from bert_jax.readers.labelled.sources import Inputs, open_inputs
 from bert_jax.rows.folds import held_out
-from bert_jax.rows.packing import numbered, pack, select
+from bert_jax.rows.packing import HELD_OUT, numbered, pack, select
 from bert_jax.rows.sampling import vocabulary_sample
 from bert_jax.rows.shards import Chunk, Dataset, Shards
 from bert_jax.system.console import say, say_left_out
@@ -26,6 +26,7 @@ from bert_jax.tasks.labels.names import given_names
 from bert_jax.text.tokenizer import Tokenizer
 
 _SHARD_EXAMPLES = 100_000
+_FEWEST_TO_CHOOSE_BY = 200  # Their accuracy is uncertain by up to seven points.
 
 
 class Legend(NamedTuple):
@@ -114,20 +115,31 @@ class LabelledReader(Reader[AnyHead]):
 
     def evaluation_chunk(self, inputs: list[Input]) -> Chunk:
         examples, _, cut = features = self.head.featurize(inputs)
-        rows = pack(numbered(examples), _round_up(max(64, examples.lengths.max())))
+        # In a few shapes, so that splits and runs share a compiled program.
+        rows = pack(numbered(examples), _round_up(max(64, examples.lengths.max()), 32))
+        rows = rows.padded(rows.rows, _round_up(rows.lengths.shape[1]))
         return Chunk(rows, {"inputs": len(inputs), "cut": int(np.sum(cut))}, inputs, features)
 
-    def training_chunks(self, inputs: list[Input], batch_size: int) -> list[Chunk]:
+    def training_chunks(
+        self, inputs: list[Input], batch_size: int, tried_on: Chunk | None
+    ) -> list[Chunk]:
+        """`tried_on` holds further inputs, which only a trial run leaves out."""
         examples, _, cut = self.head.featurize(inputs)
+        counts = {"inputs": len(inputs), "cut": int(np.sum(cut))}
+        if tried_on:
+            own = len(examples.lengths)
+            examples = map_arrays(
+                lambda *x: np.concatenate(x), examples, tried_on.features.examples
+            )
+            examples.example_labels[HELD_OUT] = np.arange(len(examples.lengths)) >= own
+            counts = {name: counts[name] + tried_on.counts[name] for name in counts}
+            counts[HELD_OUT] = len(tried_on.inputs)
         length = _row_length(examples, batch_size)
         # Files often come sorted by label, and a shard must not.
         order = np.random.default_rng(0).permutation(len(examples.lengths))
         shards = np.array_split(order, math.ceil(len(order) / _SHARD_EXAMPLES))
         chunks = [Chunk(pack(select(examples, shard), length), {}) for shard in shards]
-        return [
-            chunks[0]._replace(counts={"inputs": len(inputs), "cut": int(np.sum(cut))}),
-            *chunks[1:],
-        ]
+        return [chunks[0]._replace(counts=counts), *chunks[1:]]
 
 
 class Files(Source):
@@ -175,20 +187,23 @@ class Files(Source):
         reader = self.kind(head)
 
         splits: dict[str, Iterable[Chunk]] = {}
-        evaluation = []
+        evaluation, tried_on = [], None
         if not data.eval:
-            held = held_out(
-                [reader.group(item) for item in inputs], reader.strata(inputs), data.fold
-            )
+            groups, may_try = [reader.group(item) for item in inputs], bool(settings.train.trial)
+            held = held_out(groups, reader.strata(inputs), data.fold, may_try)
             evaluation = [inputs[number] for number in np.flatnonzero(held)]
             inputs = [inputs[number] for number in np.flatnonzero(~held)]
-            say(f"No data.eval: holding out {len(evaluation):,} inputs of data.train.")
-            splits["eval"] = [reader.evaluation_chunk(_limited(evaluation, data.limit, 0))]
+            chunk = reader.evaluation_chunk(_limited(evaluation, data.limit, 0))
+            splits["eval"] = [chunk]
+            if may_try and len(evaluation) < _FEWEST_TO_CHOOSE_BY:
+                tried_on = chunk
+            purpose = ", for a trial run. The saved model learns from all" if tried_on else ""
+            say(f"No data.eval: holding out {len(evaluation):,} inputs of data.train{purpose}.")
         unseen = {reader.group(item) for item in evaluation}
         inputs += [item for item in self.further if reader.group(item) not in unseen]
         inputs = _limited(inputs, data.limit, settings.train.seed)
         batch_size = settings.train.batch_size or BATCH_SIZE
-        return head, {"train": reader.training_chunks(inputs, batch_size), **splits}
+        return head, {"train": reader.training_chunks(inputs, batch_size, tried_on), **splits}
 
     def _default_length(self, head: Head, inputs: list[Input]) -> int:
         *shorter, longest = (min(n, self.config.max_position_embeddings) for n in self.kind.lengths)
@@ -217,5 +232,5 @@ def _row_length(examples: Examples, batch_size: int) -> int:
     return max(shortest, _round_up(tokens / max(1, 1.05 * tokens // shortest)))
 
 
-def _round_up(length: float) -> int:
-    return math.ceil(length / 8) * 8
+def _round_up(length: float, unit: int = 8) -> int:
+    return math.ceil(length / unit) * unit

@@ -14,6 +14,7 @@ from bert_jax.model.config import ModelConfig
 from bert_jax.model.noise import RowKeys
 from bert_jax.rows.shards import Shards
 from bert_jax.tasks.common.head import AnyHead, Head
+from bert_jax.tasks.common.linear_start import LinearStart
 
 
 class Tally(NamedTuple):
@@ -55,6 +56,15 @@ class Objective(ABC, Generic[AnyHead]):
     def create(cls, head: AnyHead, settings: Settings, train: Shards) -> Self:
         """With the run's keys applied to it, and to the head that the data gave."""
         return cls(head)
+
+    def following(self, earlier: Head, config: ModelConfig, settings: Settings) -> Self:
+        """Given the head of `init_from`, which it may continue or replace."""
+        return self
+
+    @property
+    def linear_start(self) -> LinearStart | None:
+        """How its head is fitted before the first step, if it is."""
+        return None
 
     def for_split(self, shards: Shards) -> Self:
         """As these rows need it."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Generic, NamedTuple
 
-from bert_jax.batch import Outputs
+from bert_jax.batch import Batch, Outputs
 from bert_jax.readers.inputs import Input
 from bert_jax.rows.shards import Shards
 from bert_jax.tasks.common.head import AnyHead, Features
@@ -15,6 +15,15 @@ class Mistake(NamedTuple):
     severity: float  # 0 for a right prediction
     expected: str
     predicted: str
+
+
+class Calibrated(NamedTuple):
+    """A split's outputs, once the head's probabilities have been fitted to it."""
+
+    scorer: "Scorer"
+    outputs: Outputs
+    temperature: float
+    loss: float
 
 
 @dataclass(frozen=True)
@@ -46,6 +55,10 @@ class Scorer(Generic[AnyHead]):
         """Those that the rows were packed from. Records do not store them."""
         return self.shards.features or self.head.featurize(self.inputs)
 
+    def calibrated(self, outputs: Outputs) -> Calibrated | None:
+        """For a head that gives probabilities."""
+        return None
+
     def predicted(self, outputs: Outputs) -> Any:
         """The split's outputs, decoded as far as `score` and `mistakes` both need."""
         return outputs
@@ -59,5 +72,9 @@ class Scorer(Generic[AnyHead]):
         return ()
 
     def baselines(self, train: Shards) -> dict[str, float]:
-        """What a trivial predictor scores, to show beside the model."""
+        """Figures that are cheap enough to stand in every evaluation."""
+        return {}
+
+    def simple_models(self, train: Iterable[Batch]) -> dict[str, dict[str, float]]:
+        """The scores of models that need no encoder, fitted to these training rows."""
         return {}

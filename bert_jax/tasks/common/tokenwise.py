@@ -16,7 +16,8 @@ from bert_jax.rows.packing import frame, ranges
 from bert_jax.rows.windows import windows
 from bert_jax.tasks.common.export import Export
 from bert_jax.tasks.common.head import Head
-from bert_jax.tasks.common.linear import OutputLayer
+from bert_jax.tasks.common.linear import OutputLayer, carried_over
+from bert_jax.tasks.common.linear_start import LinearStart
 from bert_jax.tasks.common.objective import Tally
 from bert_jax.tasks.labels.classes import Classes, cross_entropy, label_config
 
@@ -37,6 +38,10 @@ class TokenHead(Head, ABC):
 
     def configured(self, keys: HeadSettings) -> Self:
         return replace(self, output=OutputLayer(keys.dropout))
+
+    def shared_outputs(self, earlier: Head) -> dict[int, int]:
+        """For each tag that an earlier head of this task has too, its place here and there."""
+        return self.classes.shared_with(earlier.classes) if isinstance(earlier, type(self)) else {}
 
     @property
     def window(self) -> tuple[int, int]:
@@ -64,6 +69,23 @@ class TokenHead(Head, ABC):
         return self.outputs(self.logits(bert, batch, None))
 
 
+class TokenStart(LinearStart):
+    @property
+    def examples(self) -> int:
+        return 500
+
+    def vectors(self, bert: Bert, batch: Batch) -> Array:
+        return bert.encoder(batch)[-1]
+
+    def labelled(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+        tags = batch.token_labels["tag"]
+        tagged = batch.real & (tags != UNTAGGED)
+        return tagged, tags[tagged]
+
+    def spread(self, batch: Batch, values: np.ndarray) -> np.ndarray:
+        return batch.per_token(values)
+
+
 AnyTokenHead = TypeVar("AnyTokenHead", bound=TokenHead)
 
 
@@ -86,6 +108,6 @@ def inherited_tags(
     """As `EncoderObjective.inherited`: a head of the same task keeps the tags that both have."""
     if part != "classifier":
         return given
-    if not isinstance(earlier, type(head)):
+    if not (isinstance(earlier, TokenHead) and (shared := head.shared_outputs(earlier))):
         return None
-    return head.classes.carried_from(earlier.classes, given, fresh)
+    return carried_over(given, earlier.classes.labels, fresh, head.classes.labels, shared)

@@ -11,10 +11,8 @@ from jax import Array
 
 from bert_jax.config import Amount, convert
 from bert_jax.errors import UserError
-from bert_jax.model.bert import Params
 from bert_jax.system.console import say
 from bert_jax.tasks.common.labelled import Legend
-from bert_jax.tasks.common.linear import carried_over
 from bert_jax.tasks.common.objective import Tally, class_losses
 from bert_jax.tasks.labels.names import (
     are_nameless,
@@ -156,12 +154,7 @@ class Classes:
             weights[place] = convert("A class weight", weight, Amount)
         return tuple(weights) if asked else ()
 
-    def carried_from(self, earlier: "Classes", given: Params, fresh: Params) -> Params | None:
-        """A classifier with the weights of the labels that an earlier one has too, if any."""
-        shared = self._shared_outputs(earlier)
-        return carried_over(given, earlier.labels, fresh, self.labels, shared) if shared else None
-
-    def _shared_outputs(self, earlier: "Classes") -> dict[int, int]:
+    def shared_with(self, earlier: "Classes") -> dict[int, int]:
         """For each label that an earlier head has too, its place here and its place there."""
         count, theirs = len(self.labels), set(map(label_key, earlier.labels))
         shared = {
