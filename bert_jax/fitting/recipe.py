@@ -6,7 +6,6 @@ from bert_jax.config import FORMER_DEFAULTS, Settings, flatten
 from bert_jax.saved.workdir import Workdir
 from bert_jax.system.storage import optional_json
 from bert_jax.tasks import task_named
-from bert_jax.tasks.idle import idle_keys
 
 _KEPT = "train.recipe", "train.trial", "head.pooling"
 
@@ -23,6 +22,4 @@ def with_recipe(settings: Settings, folder: Workdir | None = None) -> Settings:
         train = settings.train
         is_choosing = train.patience or train.eval_every or train.recipe == "plain"
         chosen = {"train.recipe": "quick", "train.trial": not is_choosing}
-    if "train.trial" in idle_keys(settings):
-        chosen.pop("train.trial", None)
     return settings.with_defaults(chosen)

@@ -53,7 +53,12 @@ _MULTI_LABEL_NORM = 1.5
 _MANY_LABELS = 10  # Topics and intents, for which the upper half of the layers is enough.
 # With so few rows for each class, moving an embedder only makes it worse than its fitted head.
 _FEW_ROWS = 16
-_HEAD_ONLY = {"train.freeze": "encoder", "train.epochs": 1, "train.learning_rate": 1e-5}
+_HEAD_ONLY = {
+    "train.freeze": "encoder",
+    "train.layer_decay": 1.0,
+    "train.epochs": 1,
+    "train.learning_rate": 1e-5,
+}
 
 
 @dataclass(frozen=True)

@@ -23,8 +23,6 @@ def idle_keys(settings: Settings) -> dict[str, str]:
         idle.setdefault("train.start", "init_from brings the weights")
     elif train.recipe == "quick":
         idle.setdefault("train.recipe", "it needs init_from")
-    if settings.data.eval or settings.data.fold or settings.data.limit:
-        idle.setdefault("train.trial", "data.eval, data.fold or data.limit says what is held out")
     if train.freeze == "encoder":
         idle.setdefault("train.layer_decay", "train.freeze leaves no layer to learn")
     if train.dropout is False:

@@ -58,7 +58,7 @@ def quick_defaults(
         if train.patience
         else max(1000, plain["train.eval_every"]),
     }
-    if depth >= _DEEP:
+    if depth >= _DEEP and train.freeze != "encoder":
         defaults |= {
             "train.freeze": str(depth // 3),
             "train.layer_decay": round(0.25 ** (1 / depth), 2),

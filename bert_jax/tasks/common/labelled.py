@@ -189,7 +189,8 @@ class Files(Source):
         splits: dict[str, Iterable[Chunk]] = {}
         evaluation, tried_on = [], None
         if not data.eval:
-            groups, may_try = [reader.group(item) for item in inputs], bool(settings.train.trial)
+            may_try = bool(settings.train.trial) and not (data.fold or data.limit)
+            groups = [reader.group(item) for item in inputs]
             held = held_out(groups, reader.strata(inputs), data.fold, may_try)
             evaluation = [inputs[number] for number in np.flatnonzero(held)]
             inputs = [inputs[number] for number in np.flatnonzero(~held)]
