@@ -17,7 +17,7 @@ def train(stock_model, documents, tmp_path_factory):
     table.write_text("\n".join(map(json.dumps, rows)))
     usual = {"init_from": start, "data.train": table, "train.steps": 2, "train.log_every": 1}
 
-    def run(keys, workdir=None, config="classify"):
+    def run(keys, workdir=None, config="classify:plain"):
         workdir = workdir or tmp_path_factory.mktemp("run")
         bert_jax.fit(load_settings(config, usual | {"train.precision": "float32"} | keys), workdir)
         return workdir
