@@ -47,9 +47,7 @@ def steps_of(task: str, model: str, batch_size: int, folder: Path) -> Iterator[R
     ours = measure(
         "bert_jax.train", "--config", f"{task}:plain", "--workdir", workdir, *flags(keys)
     )
-    theirs = measure(
-        "benchmarks.finetune_peer", "tuned", workdir, steps, environment=KEEP_FREED_MEMORY
-    )
+    theirs = measure("benchmarks.finetune_peer", workdir, steps, environment=KEEP_FREED_MEMORY)
     rate, audit = ours.result["tokens_per_second"], ours.result["data"]["train"]
     yield Row(
         f"tokens/s, length {audit['tokens'] / audit['examples']:.0f}",

@@ -47,16 +47,15 @@ def quick_defaults(
     epochs = min(max(epochs, math.ceil(_FEWEST_STEPS / steps_per_epoch)), _MOST_EPOCHS)
     steps = train.steps or (train.epochs or epochs) * steps_per_epoch
     rate = min(1e-3, 4e-3 / depth * min(1, 768 / config.hidden_size)) * min(1, 200 / steps) ** 0.25
+    is_long = steps > (_MOST_EPOCHS + 0.5) * steps_per_epoch
+    # While the rate falls, the last step is nearly always the best.
+    fewest_between = 0 if train.patience else 1000
     defaults = {
         "train.batch_size": batch_size,
         "train.epochs": epochs,
         "train.learning_rate": float(f"{rate:.2g}"),
-        "train.dropout": steps > (_MOST_EPOCHS + 0.5) * steps_per_epoch
-        or _asks_for_dropout(settings),
-        # While the rate falls, the last step is nearly always the best.
-        "train.eval_every": plain["train.eval_every"]
-        if train.patience
-        else max(1000, plain["train.eval_every"]),
+        "train.dropout": is_long or _asks_for_dropout(settings),
+        "train.eval_every": max(fewest_between, plain["train.eval_every"]),
     }
     if depth >= _DEEP and train.freeze != "encoder":
         defaults |= {
