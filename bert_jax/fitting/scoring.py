@@ -11,6 +11,7 @@ from bert_jax.model.bert import Params
 from bert_jax.rows.packing import without_held_out
 from bert_jax.saved.bundle import Bundle
 from bert_jax.system.console import say
+from bert_jax.tasks.common.scorer import Scorer
 from bert_jax.training.evaluation import Assessment, Evaluator
 from bert_jax.training.writers import describe_metrics, describe_result
 
@@ -46,23 +47,27 @@ class Scoring:
         scores = self._evaluator(place(model.params, self._mesh), scorer).scores
         scores |= scorer.baselines(self._splits["train"])
         say(f"test: {describe_metrics(scores)}")
-        return scores
+        return self._reported("Test", scores, self._simple_models(scorer, for_trial=False))
 
-    def reported(self, split: str, scores: dict[str, Any], known: dict[str, Any]) -> dict[str, Any]:
-        """Prints a final score beside those of simpler models, some of which are `known`."""
-        plan, train = self._plan, self._splits["train"]
+    def report_held_out(
+        self, scores: dict[str, Any], linear_head: dict[str, float]
+    ) -> dict[str, Any]:
+        assert self._held_out
+        has_trial = self._plan.has_trial
+        simple = self._simple_models(self._held_out, has_trial)
+        simple |= {"linear_head": linear_head} if linear_head else {}
+        return self._reported("Trial run's held-out" if has_trial else "Held-out", scores, simple)
+
+    def _simple_models(self, scorer: Scorer, for_trial: bool) -> dict[str, dict[str, float]]:
+        train = self._splits["train"]
         rows = map(train.read, range(len(train.sizes)))
-        if split == "eval" and plan.has_trial:
-            rows = map(without_held_out, rows)
-        simple = plan.task.scorer(plan.head, self._splits[split]).simple_models(rows) | known
+        return scorer.simple_models(map(without_held_out, rows) if for_trial else rows)
+
+    def _reported(
+        self, name: str, scores: dict[str, Any], simple: dict[str, Any]
+    ) -> dict[str, Any]:
+        """Prints a final score beside those of simpler models, and returns all together."""
         scores = scores | ({"baselines": simple} if simple else {})
         if "intervals" in scores:
-            name = (
-                "Test"
-                if split == "test"
-                else "Trial run's held-out"
-                if plan.has_trial
-                else "Held-out"
-            )
-            say(f"{name} {describe_result(scores, plan.regimen.metric)}")
+            say(f"{name} {describe_result(scores, self._plan.regimen.metric)}")
         return scores

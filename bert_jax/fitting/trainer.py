@@ -165,10 +165,9 @@ class Trainer(ExitStack):
         model = Bundle(plan.config, plan.head, params, {"eval": held_out}).calibrated()
         scores: dict[str, Any] = {"best_step": best.step} if best.scores else {}
         if held_out:
-            known = {"linear_head": progress.linear_head} if progress.linear_head else {}
-            scores["eval"] = self._scoring.reported("eval", held_out, known)
+            scores["eval"] = self._scoring.report_held_out(held_out, progress.linear_head)
         if "test" in plan.dataset.splits:
-            scores["test"] = self._scoring.reported("test", self._scoring.test(model), {})
+            scores["test"] = self._scoring.test(model)
         history = plan.origin() | {"steps": progress.step, "tokens": progress.tokens} | scores
         if hosts.is_leader():
             self._confirm_claim()

@@ -17,6 +17,11 @@ _WHITENING = 0.1
 _NOISE = 1e-4  # A variance below this may be rounding, and must not be magnified.
 
 
+def as_flags(targets: np.ndarray, width: int) -> np.ndarray:
+    """A row of flags for each class number. Targets that are rows already stay as they are."""
+    return targets if targets.ndim == 2 else targets[:, None] == np.arange(width)
+
+
 def softmax_loss(logits: np.ndarray, targets: np.ndarray) -> tuple[float, np.ndarray]:
     """A row of targets holds the example's weight at its class."""
     shifted = logits - logits.max(1, keepdims=True)

@@ -18,7 +18,7 @@ from bert_jax.config import Settings
 from bert_jax.errors import UserError
 from bert_jax.model.bert import Bert, Params
 from bert_jax.model.config import ModelConfig
-from bert_jax.model.linear_fit import Loss, best_temperature, sigmoid_loss, softmax_loss
+from bert_jax.model.linear_fit import Loss, as_flags, best_temperature, sigmoid_loss, softmax_loss
 from bert_jax.model.noise import RowKeys
 from bert_jax.readers.inputs import Input
 from bert_jax.rows.shards import Shards
@@ -303,8 +303,7 @@ class ClassifyScorer(Scorer[Classifier]):
 
     @property
     def _flags(self) -> np.ndarray:
-        targets, places = self.targets, np.arange(self.head.width)
-        return (targets if self.head.multi_label else targets[:, None] == places).astype(np.float32)
+        return as_flags(self.targets, self.head.width).astype(np.float32)
 
     def score(self, outputs: Outputs) -> dict[str, Any]:
         chances, classes = outputs.per_example["probabilities"], self.head.classes

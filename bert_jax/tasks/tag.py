@@ -17,7 +17,7 @@ from bert_jax.config import Settings
 from bert_jax.errors import UserError
 from bert_jax.model.bert import Bert, Params
 from bert_jax.model.config import ModelConfig
-from bert_jax.model.linear_fit import best_temperature, softmax_loss
+from bert_jax.model.linear_fit import as_flags, best_temperature, softmax_loss
 from bert_jax.model.noise import RowKeys
 from bert_jax.readers.inputs import Input, require_alignable
 from bert_jax.rows.shards import Shards
@@ -226,7 +226,7 @@ class TagScorer(Scorer[Tagger]):
         """A temperature changes the loss and the entities' scores, but no tag and no metric."""
         tags = self.features.examples.token_labels["tag"]
         logits, tags = outputs.per_token["logits"][tags != UNTAGGED], tags[tags != UNTAGGED]
-        flags = (tags[:, None] == np.arange(logits.shape[1])).astype(np.float32)
+        flags = as_flags(tags, logits.shape[1]).astype(np.float32)
         temperature = best_temperature(logits, flags, softmax_loss)
         loss = softmax_loss(logits / temperature, flags)[0] / len(flags)
         return Calibrated(self, outputs, temperature, loss)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bert_jax.batch import Batch, Examples, concatenate
+from bert_jax.model.linear_fit import as_flags
 from bert_jax.rows.packing import examples_of
 from bert_jax.tasks.common.metrics import label_metrics, regression_metrics
 
@@ -19,7 +20,7 @@ def classification_baselines(rows: Iterable[Batch], held_out: Examples, width: i
     from sklearn.svm import LinearSVC
 
     train = examples_of(concatenate(list(rows)))
-    known, true = (_flags(part, width) for part in (train, held_out))
+    known, true = (as_flags(part.example_labels["target"], width) for part in (train, held_out))
     multi_label = train.example_labels["target"].ndim == 2
     margins = {"trivial": np.broadcast_to(known.mean(0) - 0.5, true.shape)}
     if known.size <= _MOST_CELLS:
@@ -32,7 +33,7 @@ def classification_baselines(rows: Iterable[Batch], held_out: Examples, width: i
 
     def chosen(margins: np.ndarray) -> np.ndarray:
         """Always the likeliest label, since hardly any text has none."""
-        likeliest = margins.argmax(1)[:, None] == np.arange(width)
+        likeliest = as_flags(margins.argmax(1), width)
         return likeliest | (margins > 0) if multi_label else likeliest
 
     return {name: label_metrics(true, chosen(x), multi_label) for name, x in margins.items()}
@@ -57,11 +58,6 @@ def regression_baselines(
 def figures(scores: dict[str, Any]) -> dict[str, float]:
     """Without the tables and counts."""
     return {name: value for name, value in scores.items() if isinstance(value, float)}
-
-
-def _flags(examples: Examples, width: int) -> np.ndarray:
-    targets = examples.example_labels["target"]
-    return targets if targets.ndim == 2 else targets[:, None] == np.arange(width)
 
 
 def _tf_idf(train: Examples, held_out: Examples) -> tuple[Any, Any]:

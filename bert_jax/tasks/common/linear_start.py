@@ -8,7 +8,7 @@ from jax import Array
 
 from bert_jax.batch import Batch
 from bert_jax.model.bert import Bert, Params
-from bert_jax.model.linear_fit import Loss, fit_linear
+from bert_jax.model.linear_fit import Loss, as_flags, fit_linear
 
 MOST_OUTPUTS = 1000  # With more, a sample that fits in memory has too few inputs for each.
 _POOLER_SPREAD = 0.25  # within which tanh is nearly straight
@@ -40,7 +40,7 @@ class LinearStart(ABC):
 
     def fitted(self, vectors: np.ndarray, targets: np.ndarray) -> Params:
         """The parts of the model that the start replaces."""
-        rows = np.arange(self.width) == targets[:, None] if targets.ndim == 1 else targets
+        rows = as_flags(targets, self.width)
         layer = fit_linear(vectors, rows * np.array(self.weights or 1, np.float32), self.loss)
         return {"classifier": {name: x.astype(np.float32) for name, x in layer._asdict().items()}}
 

@@ -11,6 +11,7 @@ from unicodedata import normalize
 
 import numpy as np
 
+from bert_jax.model.linear_fit import as_flags
 from bert_jax.tasks.common import intervals
 from bert_jax.tasks.labels.names import positive_place
 from bert_jax.text.scored_words import answer_rule, rouge_words
@@ -35,7 +36,7 @@ def classification_metrics(
 
     classes = np.arange(len(labels))
     multi_label = targets.ndim == 2
-    true = targets if multi_label else targets[:, None] == classes
+    true = as_flags(targets, len(labels))
     thresholds = thresholds or [0.5] * len(labels) if multi_label else ()
     chosen = chosen_labels(probabilities, thresholds)
     counts = _label_counts(true, chosen)
@@ -91,7 +92,7 @@ def chosen_labels(probabilities: np.ndarray, thresholds: Sequence[float]) -> np.
     """Flags of the labels above their thresholds. Without thresholds, of the likeliest class."""
     if thresholds:
         return probabilities > np.array(thresholds)
-    return probabilities.argmax(1)[:, None] == np.arange(probabilities.shape[1])
+    return as_flags(probabilities.argmax(1), probabilities.shape[1])
 
 
 def best_thresholds(probabilities: np.ndarray, true: np.ndarray) -> tuple[float, ...]:
